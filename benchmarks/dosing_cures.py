@@ -15,9 +15,9 @@ import numpy as np
 from scipy.integrate import odeint
 
 from oncourse import dosing
-from oncourse.dosing.arms import treat
 from oncourse.dosing.inputs import Patients
 from oncourse.dosing.schedules import Schedules
+from oncourse.dosing.trials.arms import treat
 from oncourse.parallel import Workers
 
 

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from oncourse.dosing.expression import MAX_DEPTH, MAX_LENGTH, parse
+from oncourse.dosing.model.expression import MAX_DEPTH, MAX_LENGTH, parse
 from oncourse.errors import InputError
 
 

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 from oncourse import dosing
-from oncourse.dosing.limits import within_limits
+from oncourse.dosing.planning.limits import within_limits
 
 
 def test_each_broken_limit_is_listed(content):

@@ -5,7 +5,8 @@ import pandas as pd
 import pytest
 
 from oncourse import dosing
-from oncourse.dosing.spec import MAX_STATES, ModelFile
+from oncourse.dosing.model.dynamics import MAX_STATES
+from oncourse.dosing.model.spec import ModelFile
 from oncourse.errors import InputError
 
 DOCS = Path(__file__).resolve().parents[2] / "docs"

@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 
 from oncourse import dosing
-from oncourse.dosing import training
-from oncourse.dosing.controller import Design
-from oncourse.dosing.network import Architecture
+from oncourse.dosing.control import training
+from oncourse.dosing.control.controller import Design
+from oncourse.dosing.control.network import Architecture
+from oncourse.dosing.control.rollout import closed_loop
 from oncourse.dosing.population import stream
-from oncourse.dosing.rollout import closed_loop
 from oncourse.errors import InputError
 
 

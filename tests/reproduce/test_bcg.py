@@ -4,7 +4,7 @@ import pandas as pd
 
 from oncourse import dosing
 from oncourse.dosing import load_model
-from oncourse.dosing.loading import revise
+from oncourse.dosing.model.loading import revise
 from oncourse.reproduce import bcg
 
 

@@ -1,16 +1,16 @@
 """Dose scheduling on ODE models. Importing this loads neither Numba nor JAX."""
 
-from oncourse.dosing.controller import Controller
-from oncourse.dosing.limits import broken_limits
-from oncourse.dosing.loading import load_model, reweigh
-from oncourse.dosing.model import Model
-from oncourse.dosing.planner import Planner, Plans, chance_of_success, plan
+from oncourse.dosing.control.controller import Controller
+from oncourse.dosing.control.rollout import chance_under_control, roll_out
+from oncourse.dosing.control.training import train
+from oncourse.dosing.model.loading import load_model, reweigh
+from oncourse.dosing.model.model import Model
+from oncourse.dosing.planning.limits import broken_limits
+from oncourse.dosing.planning.planner import Planner, Plans, chance_of_success, plan
 from oncourse.dosing.population import fit_population, virtual_patients
-from oncourse.dosing.rollout import chance_under_control, roll_out
 from oncourse.dosing.run import DosingRun, open_run
 from oncourse.dosing.simulation import simulate, standard_schedule, tumour_burden
-from oncourse.dosing.training import train
-from oncourse.dosing.virtual_trial import trial
+from oncourse.dosing.trials.virtual_trial import trial
 
 __all__ = [
     "Controller",

@@ -9,7 +9,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from oncourse.arrays import Bools, Floats
-from oncourse.dosing.model import Columns, Model
+from oncourse.dosing.model.model import Model
+from oncourse.dosing.model.system import Columns
 from oncourse.dosing.schedules import Schedules
 from oncourse.errors import InputError, suggest
 from oncourse.tables import Source, Table, read_table

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Self
 import numpy as np
 
 from oncourse.arrays import Bools, Floats
-from oncourse.dosing.model import Columns, Model
+from oncourse.dosing.model.model import Model
+from oncourse.dosing.model.system import Columns
 from oncourse.dosing.schedules import Schedules
 
 if TYPE_CHECKING:

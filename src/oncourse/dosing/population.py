@@ -9,8 +9,9 @@ import pandas as pd
 
 from oncourse.arrays import Floats
 from oncourse.dosing.inputs import read_patients
-from oncourse.dosing.loading import ModelSource, load_model, revise
-from oncourse.dosing.model import Columns, Model
+from oncourse.dosing.model.loading import ModelSource, load_model, revise
+from oncourse.dosing.model.model import Model
+from oncourse.dosing.model.system import Columns
 from oncourse.errors import InputError
 from oncourse.tables import Source
 

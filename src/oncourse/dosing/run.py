@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 
 from oncourse import storage
-from oncourse.dosing.controller import MAX_DECISIONS, Controller, Design
-from oncourse.dosing.model import Model
-from oncourse.dosing.recommend import recommend
-from oncourse.dosing.spec import ModelFile
+from oncourse.dosing.control.controller import MAX_DECISIONS, Controller, Design
+from oncourse.dosing.control.recommend import recommend
+from oncourse.dosing.model.model import Model
+from oncourse.dosing.model.spec import ModelFile
 from oncourse.errors import InputError
 from oncourse.tables import Source
 

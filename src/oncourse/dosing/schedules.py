@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from oncourse.arrays import Floats, Ints
-from oncourse.dosing.model import Model
+from oncourse.dosing.model.model import Model
 
 
 @dataclass(frozen=True)

@@ -8,8 +8,8 @@ import pandas as pd
 
 from oncourse.arrays import Floats
 from oncourse.dosing.inputs import Patients, read_patients, read_schedules
-from oncourse.dosing.loading import ModelSource, load_model
-from oncourse.dosing.model import Model
+from oncourse.dosing.model.loading import ModelSource, load_model
+from oncourse.dosing.model.model import Model
 from oncourse.dosing.schedules import Schedules
 from oncourse.errors import InputError
 from oncourse.parallel import Workers

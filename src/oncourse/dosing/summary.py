@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from oncourse.arrays import Bools, Floats
-from oncourse.dosing.model import Model
+from oncourse.dosing.model.model import Model
 from oncourse.dosing.outcomes import Outcomes
 from oncourse.dosing.simulation import failure
 

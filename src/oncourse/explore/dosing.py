@@ -9,7 +9,7 @@ import pandas as pd
 from oncourse import dosing
 from oncourse.dosing.inputs import read_schedules
 from oncourse.dosing.outcomes import run_course
-from oncourse.dosing.planner import readings_of
+from oncourse.dosing.planning.planner import readings_of
 from oncourse.dosing.population import Posterior, value_at
 from oncourse.errors import InputError, suggest
 from oncourse.explore.answers import Answer, Cell, FieldError, finite, rounded

@@ -6,16 +6,16 @@ from typing import Any
 import numpy as np
 
 from oncourse import storage
-from oncourse.dosing.arms import Arm, Enrolment
-from oncourse.dosing.controller import Controller, Design
-from oncourse.dosing.examples import courses
-from oncourse.dosing.imitation import Teacher
-from oncourse.dosing.loading import load_model, revise, reweigh
-from oncourse.dosing.model import Model
-from oncourse.dosing.planner import Planner
+from oncourse.dosing.control.controller import Controller, Design
+from oncourse.dosing.control.imitation import Teacher
+from oncourse.dosing.control.training import fit_controller, plan_for_teaching, train_markov
+from oncourse.dosing.model.loading import load_model, revise, reweigh
+from oncourse.dosing.model.model import Model
+from oncourse.dosing.planning.planner import Planner
 from oncourse.dosing.schedules import Schedules
 from oncourse.dosing.summary import about, summarise
-from oncourse.dosing.training import fit_controller, plan_for_teaching, train_markov
+from oncourse.dosing.trials.arms import Arm, Enrolment
+from oncourse.dosing.trials.examples import courses
 from oncourse.parallel import Workers
 from oncourse.report import dosing_charts
 from oncourse.report.page import render

@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from oncourse.arrays import Floats
-from oncourse.dosing.model import Columns, Model
+from oncourse.dosing.model.model import Model
+from oncourse.dosing.model.system import Columns
 from oncourse.dosing.schedules import Schedules
 from oncourse.dosing.solver.driver import FIRST_STEP, drive
 from oncourse.dosing.solver.machine import address_of

@@ -9,7 +9,7 @@ import struct
 from dataclasses import dataclass
 from typing import Self
 
-from oncourse.dosing.expression import NUMPY
+from oncourse.dosing.model.expression import NUMPY
 
 LANES = 8
 VECTOR, MASK = f"<{LANES} x double>", f"<{LANES} x i1>"

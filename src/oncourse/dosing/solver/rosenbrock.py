@@ -8,8 +8,9 @@ and the last stage is the error estimate. Each lane has its own time and step si
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from oncourse.dosing.expression import COMPARISONS, Expression
-from oncourse.dosing.model import TIME, Model
+from oncourse.dosing.model.expression import COMPARISONS, Expression
+from oncourse.dosing.model.model import Model
+from oncourse.dosing.model.system import TIME
 from oncourse.dosing.solver.lanes import Code, Value
 from oncourse.dosing.solver.slopes import Dual, differentiating
 

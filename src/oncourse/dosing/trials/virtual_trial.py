@@ -7,18 +7,18 @@ from typing import Any
 
 import numpy as np
 
-from oncourse.dosing import sensitivity
-from oncourse.dosing.arms import Arm, Enrolment
-from oncourse.dosing.controller import Controller
-from oncourse.dosing.examples import courses, doses_of
-from oncourse.dosing.loading import ModelSource, load_model
-from oncourse.dosing.model import Model
-from oncourse.dosing.planner import Planner
+from oncourse.dosing.control.controller import Controller
+from oncourse.dosing.control.training import train_markov
+from oncourse.dosing.model.loading import ModelSource, load_model
+from oncourse.dosing.model.model import Model
+from oncourse.dosing.planning.planner import Planner
 from oncourse.dosing.population import check_error
 from oncourse.dosing.run import DosingRun, open_run
 from oncourse.dosing.schedules import Schedules
 from oncourse.dosing.summary import about, gain, summarise
-from oncourse.dosing.training import train_markov
+from oncourse.dosing.trials import sensitivity
+from oncourse.dosing.trials.arms import Arm, Enrolment
+from oncourse.dosing.trials.examples import courses, doses_of
 from oncourse.errors import InputError, suggest
 from oncourse.parallel import Workers
 

@@ -8,11 +8,12 @@ import numpy as np
 import pandas as pd
 
 from oncourse.arrays import Floats
-from oncourse.dosing.controller import Controller, Mind
-from oncourse.dosing.limits import Ledger
-from oncourse.dosing.model import Columns, Model
+from oncourse.dosing.control.controller import Controller, Mind
+from oncourse.dosing.model.model import Model
+from oncourse.dosing.model.system import Columns
 from oncourse.dosing.outcomes import Outcomes, judge
-from oncourse.dosing.planner import CHECKS, readings_of
+from oncourse.dosing.planning.limits import Ledger
+from oncourse.dosing.planning.planner import CHECKS, readings_of
 from oncourse.dosing.population import TRIAL, Posterior, check_error, stream
 from oncourse.dosing.schedules import Schedules
 

@@ -7,11 +7,12 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from oncourse.dosing.model import Model
-from oncourse.dosing.spec import MAX_FILE_BYTES, ModelFile
+from oncourse.dosing.model.dynamics import MAX_FILE_BYTES
+from oncourse.dosing.model.model import Model
+from oncourse.dosing.model.spec import ModelFile
 from oncourse.errors import InputError, suggest
 
-BUILT_IN = {path.stem: path for path in sorted((Path(__file__).parent / "models").glob("*.toml"))}
+BUILT_IN = {path.stem: path for path in sorted((Path(__file__).parent / "built_in").glob("*.toml"))}
 
 ModelSource = Model | str | Path | Mapping[str, Any]
 
@@ -71,7 +72,7 @@ def _build(content: Mapping[str, Any], source: str, folder: Path) -> Model:
     spec = _validate(content, source)
     own, imported = spec.parameters, None
     if spec.sbml is not None:
-        from oncourse.dosing.sbml import read_sbml
+        from oncourse.dosing.model.sbml import read_sbml
 
         path = folder / spec.sbml
         if not path.is_file():

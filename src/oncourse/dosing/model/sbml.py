@@ -4,7 +4,7 @@ import math
 from collections import defaultdict
 from typing import Any, NoReturn
 
-from oncourse.dosing.expression import FUNCTIONS, MAX_DEPTH, MAX_LENGTH
+from oncourse.dosing.model.expression import FUNCTIONS, MAX_DEPTH, MAX_LENGTH
 from oncourse.errors import InputError, import_extra
 
 SECONDS = {"second": 1, "minute": 60, "hour": 3600, "day": 86400, "week": 604800}

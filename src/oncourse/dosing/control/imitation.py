@@ -13,11 +13,12 @@ from typing import Any
 import numpy as np
 
 from oncourse.arrays import Floats
-from oncourse.dosing.controller import Controller, Design, flattened
-from oncourse.dosing.limits import Ledger
-from oncourse.dosing.model import Columns, Model
-from oncourse.dosing.network import Architecture
-from oncourse.dosing.rollout import closed_loop
+from oncourse.dosing.control.controller import Controller, Design, flattened
+from oncourse.dosing.control.network import Architecture
+from oncourse.dosing.control.rollout import closed_loop
+from oncourse.dosing.model.model import Model
+from oncourse.dosing.model.system import Columns
+from oncourse.dosing.planning.limits import Ledger
 
 LEARNING_RATE = 0.0062  # the paper's
 # Too little costs a cure and too much only drug, so a shortfall weighs more.

@@ -10,9 +10,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from oncourse.arrays import Floats
-from oncourse.dosing.controller import Controller
+from oncourse.dosing.control.controller import Controller
+from oncourse.dosing.control.rollout import closed_loop
 from oncourse.dosing.population import draw
-from oncourse.dosing.rollout import closed_loop
 from oncourse.parallel import Workers
 
 TASKS = 2  # fixed, so that the result is the same on any number of cores

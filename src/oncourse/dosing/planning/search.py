@@ -9,9 +9,10 @@ import math
 import numpy as np
 
 from oncourse.arrays import Floats
-from oncourse.dosing.limits import limits_of, within_limits
-from oncourse.dosing.model import Columns, Model
+from oncourse.dosing.model.model import Model
+from oncourse.dosing.model.system import Columns
 from oncourse.dosing.outcomes import run_course
+from oncourse.dosing.planning.limits import limits_of, within_limits
 from oncourse.dosing.schedules import Schedules
 
 MAX_SLOTS = 400

@@ -4,9 +4,9 @@ import numpy as np
 import pandas as pd
 
 from oncourse.arrays import Bools, Floats, Ints
-from oncourse.dosing.controller import Controller, Mind, flattened
+from oncourse.dosing.control.controller import Controller, Mind, flattened
 from oncourse.dosing.inputs import Sheet
-from oncourse.dosing.limits import Ledger
+from oncourse.dosing.planning.limits import Ledger
 from oncourse.errors import InputError
 from oncourse.tables import Source
 

@@ -6,17 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from oncourse.dosing.controller import Controller, Design
-from oncourse.dosing.evolution import Strategy, evolve
-from oncourse.dosing.imitation import Teacher, imitate, untrained
+from oncourse.dosing.control.controller import Controller, Design
+from oncourse.dosing.control.evolution import Strategy, evolve
+from oncourse.dosing.control.imitation import Teacher, imitate, untrained
+from oncourse.dosing.control.network import Architecture
+from oncourse.dosing.control.rollout import closed_loop
 from oncourse.dosing.inputs import Patients
-from oncourse.dosing.loading import ModelSource, load_model
-from oncourse.dosing.model import Model
-from oncourse.dosing.network import Architecture
+from oncourse.dosing.model.loading import ModelSource, load_model
+from oncourse.dosing.model.model import Model
 from oncourse.dosing.outcomes import Outcomes
-from oncourse.dosing.planner import Planner
+from oncourse.dosing.planning.planner import Planner
 from oncourse.dosing.population import TRAINING, UNSEEN, VALIDATION, check_error, draw, stream
-from oncourse.dosing.rollout import closed_loop
 from oncourse.dosing.run import DosingRun
 from oncourse.dosing.summary import about, summarise
 from oncourse.errors import InputError

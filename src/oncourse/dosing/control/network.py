@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import Field
 
 from oncourse.arrays import Floats
-from oncourse.dosing.spec import Table
+from oncourse.dosing.model.dynamics import Table
 
 Width = Annotated[int, Field(ge=1, le=1024)]
 

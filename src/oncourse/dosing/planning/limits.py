@@ -7,9 +7,9 @@ import pandas as pd
 
 from oncourse.arrays import Floats
 from oncourse.dosing.inputs import read_schedules
-from oncourse.dosing.loading import ModelSource, load_model
-from oncourse.dosing.model import Model
-from oncourse.dosing.spec import Limits
+from oncourse.dosing.model.loading import ModelSource, load_model
+from oncourse.dosing.model.model import Model
+from oncourse.dosing.model.spec import Limits
 from oncourse.tables import Source
 
 ROUNDING = 1e-9

@@ -5,13 +5,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from oncourse.arrays import Floats
-from oncourse.dosing.controller import Controller
+from oncourse.dosing.control.controller import Controller
+from oncourse.dosing.control.rollout import closed_loop
 from oncourse.dosing.inputs import Patients
-from oncourse.dosing.model import Columns, Model
+from oncourse.dosing.model.model import Model
+from oncourse.dosing.model.system import Columns
 from oncourse.dosing.outcomes import Outcomes, run_course
-from oncourse.dosing.planner import Planner
+from oncourse.dosing.planning.planner import Planner
 from oncourse.dosing.population import TRIAL, draw, measure, stream
-from oncourse.dosing.rollout import closed_loop
 from oncourse.dosing.schedules import Schedules
 from oncourse.parallel import Workers
 

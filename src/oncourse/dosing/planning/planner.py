@@ -9,12 +9,13 @@ import pandas as pd
 
 from oncourse.arrays import Floats
 from oncourse.dosing.inputs import Patients, read_patients, read_schedules
-from oncourse.dosing.loading import ModelSource, load_model
-from oncourse.dosing.model import Columns, Model
+from oncourse.dosing.model.loading import ModelSource, load_model
+from oncourse.dosing.model.model import Model
+from oncourse.dosing.model.system import Columns
 from oncourse.dosing.outcomes import run_course
+from oncourse.dosing.planning.search import Search, slots
 from oncourse.dosing.population import SEARCH, Posterior, check_error, stream
 from oncourse.dosing.schedules import Schedules
-from oncourse.dosing.search import Search, slots
 from oncourse.dosing.simulation import failure
 from oncourse.parallel import Workers
 from oncourse.tables import Source

@@ -8,10 +8,10 @@ import numpy as np
 from pydantic import Field
 
 from oncourse.arrays import Floats
-from oncourse.dosing.limits import limits_of
-from oncourse.dosing.model import Model
-from oncourse.dosing.network import Architecture
-from oncourse.dosing.spec import Hours, Table
+from oncourse.dosing.control.network import Architecture
+from oncourse.dosing.model.dynamics import Hours, Table
+from oncourse.dosing.model.model import Model
+from oncourse.dosing.planning.limits import limits_of
 from oncourse.errors import InputError, suggest
 
 Inputs = Literal["personalised", "semi-personalised", "clinic"]

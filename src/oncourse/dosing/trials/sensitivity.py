@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from oncourse.dosing.arms import Arm, Enrolment, treat
-from oncourse.dosing.controller import Controller
-from oncourse.dosing.loading import reweigh
-from oncourse.dosing.planner import Planner
+from oncourse.dosing.control.controller import Controller
+from oncourse.dosing.model.loading import reweigh
+from oncourse.dosing.planning.planner import Planner
 from oncourse.dosing.population import TRIAL, stream
 from oncourse.dosing.schedules import Schedules
 from oncourse.dosing.summary import share
+from oncourse.dosing.trials.arms import Arm, Enrolment, treat
 from oncourse.parallel import Workers
 
 ERRORS = (0.0, 0.1, 0.2, 0.4)

@@ -4,10 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from oncourse.dosing.arms import Arm, treat
-from oncourse.dosing.model import Columns, Model
+from oncourse.dosing.model.model import Model
+from oncourse.dosing.model.system import Columns
 from oncourse.dosing.population import TRIAL, stream
 from oncourse.dosing.schedules import Schedules
+from oncourse.dosing.trials.arms import Arm, treat
 
 POINTS = 120
 

@@ -1,0 +1,1 @@
+"""Controllers, which choose each dose from the readings so far."""

@@ -1,0 +1,1 @@
+"""Model files: their tables, their expressions, and SBML."""

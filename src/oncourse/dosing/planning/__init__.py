@@ -1,0 +1,1 @@
+"""Schedules settled in advance for one patient."""

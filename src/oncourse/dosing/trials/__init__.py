@@ -1,0 +1,1 @@
+"""Virtual trials, which compare ways of dosing on the same patients."""
