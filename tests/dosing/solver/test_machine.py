@@ -29,7 +29,7 @@ def test_compiled_code_is_used_again(solve, tmp_path, monkeypatch):
 
 def test_a_damaged_cache_file_is_replaced(solve, tmp_path):
     solve(tmp_path)
-    [path] = (tmp_path / "solvers").iterdir()
+    path = min((tmp_path / "solvers").iterdir())
     whole = path.read_bytes()
     path.write_bytes(whole[:500])
     solve(tmp_path)

@@ -6,7 +6,7 @@ import pytest
 from scipy.integrate import solve_ivp
 
 from oncourse import dosing
-from oncourse.dosing.solver import machine, rosenbrock
+from oncourse.dosing.solver import layout, machine, rosenbrock
 from oncourse.dosing.solver.lanes import LANES
 
 
@@ -26,13 +26,13 @@ def test_fixed_steps_converge_with_order_five(monkeypatch):
     step = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p)(machine.address_of(program.text))
     errors = []
     for count in (8, 16, 32):
-        block = np.ones((20, LANES))
-        block[[rosenbrock.NOW, rosenbrock.HEAD, rosenbrock.HEAD + 1]] = [[0], [0.5], [0]]
+        block = np.ones((program.layout.rows, LANES))
+        block[[layout.NOW, layout.HEAD, layout.HEAD + 1]] = [[0], [0.5], [0]]
         for k in range(count):
-            block[rosenbrock.STOP] = (k + 1) / count
-            block[rosenbrock.STEP] = 1
+            block[layout.STOP] = (k + 1) / count
+            block[layout.STEP] = 1
             step(block.ctypes.data)
-        errors.append(abs(block[rosenbrock.HEAD, 0] - 1 / (2 - np.sin(1))))
+        errors.append(abs(block[layout.HEAD, 0] - 1 / (2 - np.sin(1))))
     assert np.log2(np.divide(errors[:-1], errors[1:])) == pytest.approx(5, abs=0.35)
 
 

@@ -10,6 +10,7 @@ from oncourse.dosing.model.model import Model
 from oncourse.dosing.model.system import Columns
 from oncourse.dosing.schedules import Schedules
 from oncourse.dosing.solver.driver import FIRST_STEP, drive
+from oncourse.dosing.solver.layout import Layout
 from oncourse.dosing.solver.machine import address_of
 from oncourse.dosing.solver.rosenbrock import write_step
 
@@ -19,7 +20,9 @@ FINE, TOLERANCE, ROUGH = 1e-6, 1e-4, 1e-3
 
 
 class _Compiled(NamedTuple):
-    address: int
+    step: int
+    look: int
+    layout: Layout
     constants: tuple[str, ...]
     floors: Floats
 
@@ -30,13 +33,25 @@ _compiled: weakref.WeakKeyDictionary[Model, _Compiled] = weakref.WeakKeyDictiona
 class Batch:
     """`count` patients on day 0. `advance` moves them on.
 
-    A patient whose solve breaks down has NaN states from then on, and the day in `failed`.
+    For each of the model's watched expressions, `peaks` has its greatest value so far, and `crossed` the
+    first day on which it was above 0, or infinity. Once the one numbered `until` has crossed, a patient is
+    solved no further: their states and peaks stay as they were at that instant.
+
+    A patient whose solve breaks down has the day in `failed`, and NaN for states, peaks and crossings to come.
     """
 
-    def __init__(self, model: Model, columns: Columns, count: int, *, rough: bool = False) -> None:
+    def __init__(
+        self, model: Model, columns: Columns, count: int, *, rough: bool = False, until: int | None = None
+    ) -> None:
         if model not in _compiled:
             program = write_step(model)
-            _compiled[model] = _Compiled(address_of(program.text), program.constants, _floors(model))
+            _compiled[model] = _Compiled(
+                address_of(program.text),
+                address_of(program.look),
+                program.layout,
+                program.constants,
+                _floors(model),
+            )
         self.model, self.count, self.rough, self.day = model, count, rough, 0.0
         self.tolerance = ROUGH if rough else TOLERANCE
         self.day_zero = values = model.day_zero(columns)
@@ -46,6 +61,8 @@ class Batch:
         watched = [expression(values) for expression in model.watched]
         self._carried = self._matrix([*(values[name] for name in model.states), *watched, FIRST_STEP])
         self.states, self.peaks = np.split(self._carried[:, :-1], [len(model.states)], axis=1)
+        self.crossed = np.ascontiguousarray(np.where(self.peaks > 0, 0.0, np.inf))
+        self._until = -1 if until is None else range(len(watched))[until]
         self.failed = np.where(np.isfinite(self.states.sum(axis=1) + self._sizes.sum(axis=1)), np.inf, 0.0)
 
     def advance(self, schedules: Schedules, days: Floats) -> Floats:
@@ -53,7 +70,10 @@ class Batch:
         drugs = self.model.spec.drugs.values()
         out = np.empty((self.count, len(days), len(self.model.states)))
         drive(
-            self._solver.address,
+            self._solver.step,
+            self._solver.look,
+            self._solver.layout,
+            self._until,
             float(self.tolerance),
             self._solver.floors,
             np.array([self.model.states.index(drug.adds_to) for drug in drugs], np.int64),
@@ -61,6 +81,7 @@ class Batch:
             self._constants,
             self._sizes,
             self._carried,
+            self.crossed,
             self.failed,
             np.array(schedules.spans, np.int64, order="C"),
             schedules.hours / 24,

@@ -14,7 +14,7 @@ from numba.extending import intrinsic
 from oncourse.arrays import Floats, Ints
 from oncourse.compiled import kernel
 from oncourse.dosing.solver.lanes import LANES
-from oncourse.dosing.solver.rosenbrock import BUDGET, HEAD, NOW, STEP, STOP, TOLERANCE
+from oncourse.dosing.solver.layout import BUDGET, END, NOW, SHARE, SPAN, STEP, STOP, TOLERANCE, Layout
 
 FIRST_STEP = 3e-5
 MAX_STEPS = 500_000  # from one dose or output to the next
@@ -33,8 +33,44 @@ def _call(_: Any, function: Any, argument: Any) -> Any:
 
 
 @kernel
+def _look(look: int, block: Floats, lane: int, share: float) -> None:
+    block[SHARE, lane] = share
+    _call(look, np.int64(block.ctypes.data))  # type: ignore[call-arg]
+
+
+@kernel
+def _finish_step(look: int, at: Layout, block: Floats, lane: int, crossed: Floats, until: int) -> None:
+    """Take a pending step, as far as the crossing of `until` if that is in it, and date its crossings."""
+    now, span, cut = block[NOW, lane], block[SPAN, lane], 1.0
+    for turn in range(len(crossed)):
+        j = (max(until, 0) + turn) % len(crossed)
+        if crossed[j] < np.inf or not block[at.tops + j, lane] > 0:
+            continue
+        low, high = 0.0, block[at.top_shares + j, lane]
+        share = min(high, 1e-12)
+        while high - low > 1e-12:
+            _look(look, block, lane, share)
+            low, high = (low, share) if block[at.seen_watched + j, lane] > 0 else (share, high)
+            share = (low + high) / 2
+        if high <= cut:
+            crossed[j] = now + span * high
+            cut = high if j == until else cut
+    _look(look, block, lane, cut)
+    for j in range(len(crossed)):
+        row = at.tops if block[at.top_shares + j, lane] <= cut else at.seen_watched
+        block[at.peaks + j, lane] = np.maximum(block[at.peaks + j, lane], block[row + j, lane])
+    for i in range(at.peaks - at.states):
+        block[at.states + i, lane] = block[at.seen_states + i, lane]
+    block[NOW, lane] = block[END, lane] if cut == 1 else now + span * cut
+    block[SPAN, lane] = 0
+
+
+@kernel
 def drive(
     step: int,
+    look: int,
+    at: Layout,
+    until: int,
     tolerance: float,
     floors: Floats,
     targets: Ints,
@@ -42,6 +78,7 @@ def drive(
     constants: Floats,
     sizes: Floats,
     carried: Floats,
+    crossed: Floats,
     failed: Floats,
     spans: Ints,
     times: Floats,
@@ -56,15 +93,13 @@ def drive(
     and the step size, and is updated. `failed` gets the day on which a solve broke down.
     """
     n, kept, drugs = len(floors), carried.shape[1] - 1, len(targets)
-    first_constant = HEAD + kept + n
-    first_rate = first_constant + constants.shape[1]
-    rows = first_rate + drugs
+    rows = at.rows
     memory = np.ones(rows * LANES + 8)
     skip = (-np.int64(memory.ctypes.data) % 64) // 8
     block = memory[skip : skip + rows * LANES].reshape(rows, LANES)
     block[TOLERANCE] = tolerance
     for i in range(n):
-        block[HEAD + kept + i] = floors[i]
+        block[at.floors + i] = floors[i]
     patient, next_dose, next_day = np.full(LANES, -1), np.zeros(LANES, np.int64), np.zeros(LANES, np.int64)
     waiting = 0
     active = attend = (1 << LANES) - 1
@@ -80,26 +115,36 @@ def drive(
                     p, waiting = waiting, waiting + 1
                     patient[lane], next_dose[lane], next_day[lane] = p, spans[p, 0], 0
                     block[NOW, lane] = block[STOP, lane] = begin
+                    block[SPAN, lane] = 0
                     block[STEP, lane] = carried[p, kept]
                     for i in range(kept):
-                        block[HEAD + i, lane] = carried[p, i]
+                        block[at.states + i, lane] = carried[p, i]
                     for i in range(constants.shape[1]):
-                        block[first_constant + i, lane] = constants[p, i]
+                        block[at.constants + i, lane] = constants[p, i]
+                paused = block[SPAN, lane] > 0
+                if paused:
+                    _finish_step(look, at, block, lane, crossed[p], until)
                 now = block[NOW, lane]
+                if until >= 0 and crossed[p, until] < np.inf:
+                    now = np.inf
+                elif paused and now < block[STOP, lane]:
+                    break
                 if now < block[STOP, lane] or failed[p] < np.inf:
-                    failed[p] = min(failed[p], now)
+                    failed[p] = min(failed[p], block[NOW, lane])
                     out[p, next_day[lane] :] = np.nan
                     carried[p] = np.nan
+                    for j in range(crossed.shape[1]):
+                        crossed[p, j] = crossed[p, j] if crossed[p, j] < np.inf else np.nan
                     patient[lane] = -1
                     continue
 
                 while next_day[lane] < len(days) and days[next_day[lane]] <= now + SAME_INSTANT:
                     for i in range(n):
-                        out[p, next_day[lane], i] = block[HEAD + i, lane]
+                        out[p, next_day[lane], i] = block[at.states + i, lane]
                     next_day[lane] += 1
                 if next_day[lane] == len(days):
                     for i in range(kept):
-                        carried[p, i] = block[HEAD + i, lane]
+                        carried[p, i] = block[at.states + i, lane]
                     carried[p, kept] = block[STEP, lane]
                     patient[lane] = -1
                     continue
@@ -114,7 +159,7 @@ def drive(
                         if doses[row, d] > 0 and times[row] >= begin - SAME_INSTANT:
                             block[STEP, lane] = FIRST_STEP
                             if durations[d] == 0:
-                                block[HEAD + targets[d], lane] += doses[row, d] * sizes[p, d]
+                                block[at.states + targets[d], lane] += doses[row, d] * sizes[p, d]
                 for d in range(drugs):
                     running, row = 0.0, next_dose[lane] - 1
                     while row >= spans[p, 0] and times[row] + durations[d] > now + SAME_INSTANT:
@@ -122,7 +167,7 @@ def drive(
                             running += doses[row, d] * sizes[p, d] / durations[d]
                             stop = min(stop, times[row] + durations[d])
                         row -= 1
-                    block[first_rate + d, lane] = running
+                    block[at.rates + d, lane] = running
                 block[STOP, lane], block[BUDGET, lane] = stop, MAX_STEPS
                 break
         if not active:

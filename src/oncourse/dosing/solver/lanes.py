@@ -79,6 +79,9 @@ class Code:
     def either(self, a: str, b: str) -> str:
         return self._emit(f"or {MASK} {a}, {b}")
 
+    def unless(self, a: str, b: str) -> str:
+        return self.both(a, self._emit(f"xor {MASK} {b}, splat (i1 true)"))
+
     def where(self, mask: str, a: Value | float, b: Value | float) -> Value:
         choices = f"{VECTOR} {self._value(a).name}, {VECTOR} {self._value(b).name}"
         return Value(self, self._emit(f"select {MASK} {mask}, {choices}"))
@@ -120,12 +123,22 @@ class Code:
                 return self._call("sqrt", self._lifted(a))
         return self._call(operation, a)
 
+    def finish_unless(self, needed: str, mask: str) -> None:
+        """Return `mask` here if no lane is in `needed`. What is written next is then skipped."""
+        bits, label = self._bits(mask), len(self.lines)
+        wanted = self._emit(f"icmp ne i64 {self._bits(needed)}, 0")
+        branch = f"br i1 {wanted}, label %more{label}, label %done{label}"
+        self.lines += [branch, f"done{label}:", f"ret i64 {bits}", f"more{label}:"]
+
     def finish(self, mask: str) -> str:
         """The text of the module. `step` returns `mask` as the bits of an integer."""
-        bits = self._emit(f"zext i{LANES} {self._emit(f'bitcast {MASK} {mask} to i{LANES}')} to i64")
+        bits = self._bits(mask)
         body = "\n".join(self.lines)
         head = f'define i64 @step(ptr noalias %block) nounwind "min-legal-vector-width"="{64 * LANES}"'
         return "\n".join([*self._declared, f"{head} {{\n{body}\nret i64 {bits}\n}}"])
+
+    def _bits(self, mask: str) -> str:
+        return self._emit(f"zext i{LANES} {self._emit(f'bitcast {MASK} {mask} to i{LANES}')} to i64")
 
     def _power(self, base: Value, exponent: Value) -> Value:
         n = exponent.constant

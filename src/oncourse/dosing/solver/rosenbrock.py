@@ -12,7 +12,9 @@ from oncourse.dosing.model.expression import COMPARISONS, Expression
 from oncourse.dosing.model.model import Model
 from oncourse.dosing.model.system import TIME
 from oncourse.dosing.solver.lanes import Code, Value
+from oncourse.dosing.solver.layout import BUDGET, END, NOW, SHARE, SPAN, STEP, Layout, lay_out
 from oncourse.dosing.solver.slopes import Dual, differentiating
+from oncourse.dosing.solver.within import Curve, top
 
 # fmt: off
 GAMMA = 0.21193756319429014
@@ -31,10 +33,15 @@ C = ((), (-14.155112264123755,), (-17.97296035885952, -2.859693295451294),
       -54.66780262877968, -9.48861652309627))
 NODES = (0.0, 0.6358126895828704, 0.4095798393397535, 0.9769306725060716, 0.4288403609558664, 1.0, 1.0, 1.0)
 D = (GAMMA, -0.42387512638858027, -0.3384627126235924, 1.8046452872882734, 2.325825639765069, 0.0, 0.0, 0.0)
+# The weights of the stages in the bends of a Curve, which is of order 4.
+H = ((25.948786856663858, -2.5579724845846235, 10.433815404888879, -2.3679251022685204, 0.524948541321073,
+      1.1241088310450404, 0.4272876194431874, -0.17202221070155493),
+     (-9.91568850695171, -0.9689944594115154, 3.0438037242978453, -24.495224566215796, 20.176138334709044,
+      15.98066361424651, -6.789040303419874, -6.710236069923372),
+     (11.419903575922262, 2.8879645146136994, 72.92137995996029, 80.12511834622643, -52.072871366152654,
+      -59.78993625266729, -0.15582684282751913, 4.883087185713722))
 # fmt: on
 
-# The first rows of a block. States, peaks, floors, constants and infusion rates follow, in that order.
-NOW, STOP, STEP, BUDGET, TOLERANCE, HEAD = range(6)
 BLOWN_UP, NEGLIGIBLE = 1e100, 1e-200
 # Error control cannot see a pulse that falls between two steps, so time-dependent models take short ones.
 LONGEST_TIMED_STEP = 1 / 24
@@ -44,6 +51,8 @@ Matrix = list[dict[int, Value]]
 
 class Program(NamedTuple):
     text: str
+    look: str
+    layout: Layout
     constants: tuple[str, ...]  # the names whose day-0 values fill the rows of constants
 
 
@@ -52,12 +61,13 @@ def write_step(model: Model) -> Program:
     code, n = Code(), len(model.states)
     used = _names_used(model, [*model.equations, *model.watched])
     constants = tuple(name for name in used if name not in (TIME, *model.states, *model.definitions))
-    rows = iter(range(HEAD, 10**9))
+    layout = lay_out(n, len(model.watched), len(constants), len(model.drugs))
+    rows = iter(range(layout.states, layout.rows))
     y, peaks, floors, fixed, rates = (
         [code.load(next(rows)) for _ in group]
         for group in (model.states, model.watched, model.states, constants, model.drugs)
     )
-    t, stop, proposed, budget, tolerance = (code.load(row) for row in range(HEAD))
+    t, stop, proposed, budget, tolerance = (code.load(row) for row in range(SPAN))
     inflow = [code.number(0)] * n
     for drug, rate in zip(model.spec.drugs.values(), rates, strict=True):
         if drug.infusion_hours:
@@ -65,7 +75,7 @@ def write_step(model: Model) -> Program:
 
     def evaluate(wanted: list[Expression], inputs: Sequence[Any], apply: Callable[..., Any]) -> list[Any]:
         values = dict(zip((*model.states, TIME, *constants), inputs, strict=True))
-        for name in filter(used.__contains__, model.definitions):
+        for name in filter(_names_used(model, wanted).__contains__, model.definitions):
             values[name] = model.definitions[name].fold(values, apply)
         return [expression.fold(values, apply) for expression in wanted]
 
@@ -76,7 +86,7 @@ def write_step(model: Model) -> Program:
     per_h = 1 / h
     seeds = [Dual(value, {j: code.number(1)}) for j, value in enumerate([*y, t])]
     seeds += [Dual(value, {}) for value in fixed]
-    duals = evaluate([*model.equations, *model.watched], seeds, differentiating(code))
+    duals = evaluate(model.equations, seeds, differentiating(code))
     matrix = [{j: -slope for j, slope in dual.slopes.items() if j < n} for dual in duals[:n]]
     for i, row in enumerate(matrix):
         row[i] = per_h * (1 / GAMMA) + row.get(i, 0)
@@ -124,14 +134,31 @@ def write_step(model: Model) -> Program:
     accepted = code.test("<=", error, 1)
 
     later = code.where(last, stop, t + h)
-    ends = evaluate(model.watched, [*new, later, *fixed], code.apply)
-    velocity = [*(duals[i].value + inflow[i] for i in range(n)), code.number(1)]
-    peaks_after = [_peak(dual, velocity, end, h) for dual, end in zip(duals[n:], ends, strict=True)]
+
+    def curve(i: int) -> Curve:
+        return Curve(y[i], new[i], [_combine(code.number(0), row, [k[i] for k in stages]) for row in H])
+
+    def watch(expression: Expression) -> tuple[Value, Value]:
+        needed = _names_used(model, [expression])
+        curves = [curve(i) if name in needed else None for i, name in enumerate(model.states)]
+
+        def quantity(share: Value | float) -> Value:
+            inputs = [*(it and it.at(share) for it in curves), t + h * share, *fixed]
+            return evaluate([expression], inputs, code.apply)[0]  # type: ignore[no-any-return]
+
+        return top(quantity) if needed else (expression.fold({}, code.apply), code.number(0))
+
+    tops = [watch(expression) for expression in model.watched]
+    crossing = "zeroinitializer"
+    for before, (after, _) in zip(peaks, tops, strict=True):
+        crossing = code.either(crossing, code.both(code.test("<=", before, 0), code.test(">", after, 0)))
+    pending = code.both(accepted, crossing)
+    taken = code.unless(accepted, crossing)
     for i in range(n):
-        code.store(HEAD + i, code.where(accepted, new[i], y[i]))
-    for i, (before, after) in enumerate(zip(peaks, peaks_after, strict=True)):
+        code.store(layout.states + i, code.where(taken, new[i], y[i]))
+    for i, (before, (after, _)) in enumerate(zip(peaks, tops, strict=True)):
         highest = code.where(code.test("!=", before, before), before, code.apply("max", before, after))
-        code.store(HEAD + n + i, code.where(accepted, highest, before))
+        code.store(layout.peaks + i, code.where(taken, highest, before))
 
     # error^(-3/16) is close to the textbook error^(-1/5), and needs only square roots.
     fourth = code.apply("sqrt", code.apply("sqrt", error + 1e-12))
@@ -139,11 +166,32 @@ def write_step(model: Model) -> Program:
     following = h * code.apply("max", 0.15, code.apply("min", 8, factor))
     arrived = code.both(accepted, last)
     following = code.where(arrived, code.apply("max", following, proposed), following)
-    code.store(NOW, code.where(accepted, later, t))
+    code.store(NOW, code.where(taken, later, t))
+    code.store(SPAN, code.where(pending, h, 0))
     code.store(STEP, following)
     code.store(BUDGET, budget - 1)
     stuck = code.either(code.test("<=", budget, 1), code.test("<", following, t * 1e-15 + 1e-30))
-    return Program(code.finish(code.either(arrived, stuck)), constants)
+    attend = code.either(code.either(arrived, stuck), pending)
+    code.finish_unless(pending, attend)
+    code.store(END, later)
+    for i in range(n):
+        for j, value in enumerate([new[i], *curve(i).bends]):
+            code.store(layout.curve + 4 * i + j, value)
+    for i, (value, share) in enumerate(tops):
+        code.store(layout.tops + i, value)
+        code.store(layout.top_shares + i, share)
+
+    look = Code()
+    share, seen = look.load(SHARE), []
+    for i in range(n):
+        end, *bends = (look.load(layout.curve + 4 * i + j) for j in range(4))
+        start = look.load(layout.states + i)
+        seen.append(look.where(look.test("==", share, 0), start, Curve(start, end, bends).at(share)))
+    fixed = [look.load(row) for row in range(layout.constants, layout.rates)]
+    seen += evaluate(model.watched, [*seen, look.load(NOW) + look.load(SPAN) * share, *fixed], look.apply)
+    for i, value in enumerate(seen, layout.seen_states):
+        look.store(i, value)
+    return Program(code.finish(attend), look.finish("zeroinitializer"), layout, constants)
 
 
 def _names_used(model: Model, expressions: list[Expression]) -> dict[str, None]:
@@ -186,13 +234,3 @@ def _substitute(factors: Matrix, order: list[int], right: list[Value]) -> list[V
             x[i] -= factors[i][j] * x[j]
         x[i] *= factors[i][i]
     return x
-
-
-def _peak(start: Dual, velocity: list[Value], end: Value, h: Value) -> Value:
-    """The top, within a step, of the parabola with the right value at both ends and slope at the first."""
-    code = h.code
-    rise = _combine(code.number(0), list(start.slopes.values()), [velocity[j] for j in start.slopes]) * h
-    bend = start.value + rise - end
-    inside = code.both(code.test(">", rise, 0), code.test("<", rise, bend * 2))
-    top = start.value + rise * rise / (bend * 4)
-    return code.where(inside, top, code.apply("max", start.value, end))
