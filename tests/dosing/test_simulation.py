@@ -46,6 +46,11 @@ def test_a_dose_at_a_fractional_output_day_comes_after_it(toy):
     assert found.C[3:5].tolist() == pytest.approx([0, 5 * np.exp(-0.2)], 1e-5)
 
 
+def test_a_day_and_an_hour_add_up(toy):
+    found = dosing.simulate(toy, ONE, pd.DataFrame({"day": [0, 2], "hour": [12, 18], "drug": [1, 1]}))
+    assert found.C[[1, 3]].tolist() == pytest.approx([5 / np.e, 5 * np.exp([-5, -0.5]).sum()], 1e-5)
+
+
 def test_the_last_day_is_always_written(toy):
     assert dosing.simulate(toy, ONE, every=7).day.tolist() == [0, 7, 14, 20]
     assert dosing.simulate(toy, ONE, every=99).day.tolist() == [0, 20]
@@ -126,6 +131,8 @@ def test_a_solution_that_breaks_down_names_the_patient_and_the_day(content, equa
         ({}, {"hour": [192], "drug": [1]}, "hour 192 comes after the course"),
         ({}, {"hour": [-1], "drug": [1]}, "'hour' is negative"),
         ({}, {"hour": [0], "drugs": [1]}, "'drugs' is no drug.*Did you mean 'drug'"),
+        ({}, {"day": [2], "hour": [48], "drug": [1]}, "'hour' is 24 or more"),
+        ({}, {"day": [0.5], "hour": [12], "drug": [1]}, "'day' is no whole number"),
         ({}, {"drug": [1]}, "no column 'hour'"),
         ({}, {"patient": ["z"], "hour": [0], "drug": [1]}, "patient z .*not among the patients"),
     ],

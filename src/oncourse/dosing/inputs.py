@@ -61,13 +61,20 @@ class Sheet:
         return values
 
     def hours(self) -> Floats:
-        """From a column `hour`, or else `day`."""
-        name = "day" if "day" in self.headers and "hour" not in self.headers else "hour"
-        self.table.require(name)
-        values = self.numbers(name)
-        self.refuse(np.isnan(values), name, "is blank. Fill it in.")
-        self.refuse(values < 0, name, "is negative. The course starts at 0.")
-        return values if name == "hour" else np.round(24 * values, 9)
+        """From the start of the course: a column `hour`, a column `day`, or the day plus the hour of it."""
+        times = {}
+        for name in [it for it in ("day", "hour") if it in self.headers] or ["hour"]:
+            self.table.require(name)
+            times[name] = values = self.numbers(name)
+            self.refuse(np.isnan(values), name, "is blank. Fill it in.")
+            self.refuse(values < 0, name, "is negative. The course starts at 0.")
+        if len(times) == 2:
+            # Either may be the whole time over again, and their sum would then count it twice.
+            day, hour = times["day"], times["hour"]
+            remedy = "With both columns, give a whole day and the hour of that day, or remove one of them."
+            self.refuse(hour >= 24, "hour", f"is 24 or more. {remedy}")
+            self.refuse((day != day.round()) & (hour > 0), "day", f"is no whole number. {remedy}")
+        return np.asarray(np.round(24 * times.get("day", 0) + times.get("hour", 0), 9))
 
     def doses(self, model: Model, hours: Floats) -> Floats:
         """Standard doses as (row, drug). A blank is no dose."""
