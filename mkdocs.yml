@@ -23,6 +23,7 @@ nav:
       - Python: python.md
       - Study file: study-file.md
       - Model file: model-file.md
+      - Equations: equations.md
       - Tables: tables.md
       - Results: results.md
       - Speed: speed.md

@@ -80,6 +80,7 @@ def test_the_published_schema_is_current():
 
 
 def test_every_key_is_documented():
-    page, schema = (DOCS / "model-file.md").read_text(encoding="utf-8"), ModelFile.model_json_schema()
+    page = "".join((DOCS / name).read_text(encoding="utf-8") for name in ("model-file.md", "equations.md"))
+    schema = ModelFile.model_json_schema()
     keys = {key for table in (schema, *schema["$defs"].values()) for key in table["properties"]}
     assert not [key for key in keys if not any(form in page for form in (f"`{key}`", f"[{key}]", f"[{key}."))]

@@ -6,49 +6,23 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from oncourse.cli.console import Cluster, Jobs, Seed, errors, output
+from oncourse.cli.dose_options import ModelName, OutTable, Parameters, Patients
+from oncourse.cli.dose_simulate import simulate
 
 if TYPE_CHECKING:
     from oncourse.dosing import DosingRun, Model
 
 dose = typer.Typer(help="Simulate, plan and compare dose schedules on an ODE model.", no_args_is_help=True)
+dose.command()(simulate)
 
-ModelName = Annotated[str, typer.Argument(metavar="MODEL", help="A model file, or bcg-il2 or chemo.")]
-Parameters = Annotated[str | None, typer.Option(metavar="SET", help="One of the model's parameter sets.")]
 Population = Annotated[
     Path | None, typer.Option(metavar="TABLE", help="Fit the population to these real patients.")
 ]
-Patients = Annotated[
-    Path, typer.Option(metavar="TABLE", help="patient, then any state (on day 0) or parameter.")
-]
-OutTable = Annotated[Path | None, typer.Option("--out", metavar="FILE", help="By default, standard output.")]
 OutFolder = Annotated[Path, typer.Option("--out", metavar="DIR", help="The folder for the results.")]
 Error = Annotated[
     float | None,
     typer.Option(metavar="CV", help="The log-normal error of readings. By default, the model's."),
 ]
-
-
-@dose.command()
-def simulate(
-    model: ModelName,
-    patients: Patients,
-    schedule: Annotated[
-        Path | None,
-        typer.Option(metavar="TABLE", help="hour, each drug and perhaps patient. By default, the standard."),
-    ] = None,
-    every: Annotated[float, typer.Option(metavar="DAYS", help="How often to write the states.")] = 1,
-    out: OutTable = None,
-    parameters: Parameters = None,
-    jobs: Jobs = -1,
-) -> None:
-    """Write each patient's states over the course."""
-    from oncourse import dosing, tables
-
-    tables.check_output(out, patients, schedule)
-    states = dosing.simulate(_load(model, parameters), patients, schedule, every, jobs)
-    for note in states.attrs.pop("notes", []):
-        errors.print(f"Note: {note}")
-    tables.write_table(states, out)
 
 
 @dose.command()
