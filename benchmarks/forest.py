@@ -5,8 +5,8 @@ from typing import ClassVar, Literal
 import numpy as np
 from sklearn.ensemble import RandomForestRegressor
 
-from oncourse.learn.base import Learner
-from oncourse.learn.regression.terms import linear_terms
+from oncourse.glm.terms import linear_terms
+from oncourse.qlearning.base import Learner
 
 SETTINGS = {"n_estimators": 100, "min_samples_leaf": 10}
 GRID = 50

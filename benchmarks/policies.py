@@ -18,10 +18,10 @@ from forest import Forest
 
 import oncourse
 from oncourse.evaluate.worth import appraise
-from oncourse.learn.induction import stages_of
-from oncourse.learn.registry import LEARNERS
-from oncourse.learn.segment import in_canonical_order
+from oncourse.nuisance.segment import in_canonical_order
 from oncourse.parallel import Workers
+from oncourse.qlearning.induction import stages_of
+from oncourse.qlearning.registry import LEARNERS
 from oncourse.synthetic.scenarios import REPORTING, SCENARIOS
 
 PEERS = ["ipcw", "dwols", "forest"]

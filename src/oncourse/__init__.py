@@ -8,23 +8,19 @@ from oncourse.errors import InputError
 if TYPE_CHECKING:
     from oncourse.cohort import load
     from oncourse.evaluate.results import value
-    from oncourse.learn.induction import learn
-    from oncourse.learn.policy import Policy
+    from oncourse.qlearning.induction import learn
+    from oncourse.qlearning.policy import Policy
     from oncourse.run import Run, fit, open_run
     from oncourse.survival.estimator import BuckleyJames
-else:
-    # `learn` names both a function and a package. Once imported, the package never takes the name again.
-    importlib.import_module("oncourse.learn")
-    del globals()["learn"]
 
 __all__ = ["BuckleyJames", "InputError", "Policy", "Run", "fit", "learn", "load", "open_run", "value"]
 
 _HOMES = {
     "BuckleyJames": "survival.estimator",
-    "Policy": "learn.policy",
+    "Policy": "qlearning.policy",
     "Run": "run",
     "fit": "run",
-    "learn": "learn.induction",
+    "learn": "qlearning.induction",
     "load": "cohort",
     "open_run": "run",
     "value": "evaluate.results",

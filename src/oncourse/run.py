@@ -9,8 +9,8 @@ import numpy as np
 from oncourse import storage
 from oncourse.cohort.patients import Cohort
 from oncourse.errors import InputError
-from oncourse.learn.policy import Policy
 from oncourse.parallel import Workers, one_thread
+from oncourse.qlearning.policy import Policy
 from oncourse.twin import Twin, read_patients, simulate
 
 if TYPE_CHECKING:
@@ -94,10 +94,10 @@ def fit(
     """
     from oncourse.evaluate.results import assess
     from oncourse.evaluate.twin import evaluate_twin
-    from oncourse.learn.induction import check_call, induce, stages_of
-    from oncourse.learn.registry import resolve
-    from oncourse.learn.rewards import complete_rewards
-    from oncourse.learn.segment import in_canonical_order
+    from oncourse.nuisance.missing import complete_rewards
+    from oncourse.nuisance.segment import in_canonical_order
+    from oncourse.qlearning.induction import check_call, induce, stages_of
+    from oncourse.qlearning.registry import resolve
 
     check_call(cohort, seed, bootstrap)
     chosen, workers = resolve(learner, cohort.schema.study), Workers(jobs, cluster)

@@ -13,7 +13,7 @@ import pandas as pd
 import pytest
 
 from oncourse.cli import main, policy
-from oncourse.learn.registry import LEARNERS
+from oncourse.qlearning.registry import LEARNERS
 
 STUDY = """
 [data]

@@ -9,7 +9,7 @@ from oncourse.arrays import Floats, Ints
 from oncourse.cohort import rules
 from oncourse.cohort.patients import Cohort
 from oncourse.evaluate.subgroups import subgroups
-from oncourse.learn.policy import Policy
+from oncourse.qlearning.policy import Policy
 
 
 def agreement(cohort: Cohort, choices: Ints) -> dict[str, Any]:

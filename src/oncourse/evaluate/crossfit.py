@@ -7,13 +7,13 @@ import numpy as np
 from oncourse.arrays import Floats, Ints
 from oncourse.cohort.patients import Cohort
 from oncourse.evaluate.scores import Scores, score
-from oncourse.learn.base import Learner
-from oncourse.learn.induction import induce, stages_of
-from oncourse.learn.nuisance import Nuisances
-from oncourse.learn.policy import Policy
-from oncourse.learn.rewards import complete_rewards
-from oncourse.learn.segment import PRELUDE, Segment
+from oncourse.nuisance.missing import complete_rewards
+from oncourse.nuisance.models import Nuisances
+from oncourse.nuisance.segment import PRELUDE, Segment
 from oncourse.parallel import Workers
+from oncourse.qlearning.base import Learner
+from oncourse.qlearning.induction import induce, stages_of
+from oncourse.qlearning.policy import Policy
 
 # The luck of one split matters less as the cohort grows.
 REPEATS_UP_TO = ((500, 3), (10_000, 2))

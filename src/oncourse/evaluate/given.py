@@ -14,7 +14,7 @@ from oncourse.cohort.patients import Cohort
 from oncourse.cohort.schema import Schema, Stage
 from oncourse.errors import InputError, suggest
 from oncourse.evaluate.crossfit import choices_of
-from oncourse.learn.policy import Policy
+from oncourse.qlearning.policy import Policy
 
 
 def choices_by_policy(policy: Policy, cohort: Cohort) -> Ints:

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 
 from oncourse.cohort.patients import Cohort
-from oncourse.learn.model import StageModel
-from oncourse.learn.policy import Policy, interval
-from oncourse.learn.reasons import drivers
+from oncourse.qlearning.model import StageModel
+from oncourse.qlearning.policy import Policy, interval
+from oncourse.qlearning.reasons import drivers
 
 MOST_COEFFICIENTS = 200
 

@@ -13,11 +13,11 @@ from oncourse.evaluate.crossfit import choices_of
 from oncourse.evaluate.given import choices_by_policy, choices_by_rule
 from oncourse.evaluate.models import describe_models
 from oncourse.evaluate.worth import appraise
-from oncourse.learn.induction import check_call, induce, stages_of
-from oncourse.learn.nuisance import Nuisances
-from oncourse.learn.policy import Policy
-from oncourse.learn.segment import digest, in_canonical_order
+from oncourse.nuisance.models import Nuisances
+from oncourse.nuisance.segment import digest, in_canonical_order
 from oncourse.parallel import Workers, one_thread
+from oncourse.qlearning.induction import check_call, induce, stages_of
+from oncourse.qlearning.policy import Policy
 from oncourse.storage import FORMAT
 
 

@@ -14,12 +14,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from oncourse.arrays import Bools, Floats, Ints
-from oncourse.learn.nuisance import LEAST_FOLLOWED, Nuisances
-from oncourse.learn.outlook import Bases, expect, fit_outlook
-from oncourse.learn.regression.pilot import fit_pilot
-from oncourse.learn.regression.scales import Location
-from oncourse.learn.regression.terms import Terms, linear_terms
-from oncourse.learn.segment import PRELUDE, Segment
+from oncourse.glm.pilot import fit_pilot
+from oncourse.glm.scales import Location
+from oncourse.glm.terms import Terms, linear_terms
+from oncourse.nuisance.models import LEAST_FOLLOWED, Nuisances
+from oncourse.nuisance.outlook import Bases, expect, fit_outlook
+from oncourse.nuisance.segment import PRELUDE, Segment
 from oncourse.survival.buckley_james import solve
 
 USUAL = 0

@@ -14,11 +14,11 @@ from oncourse.cohort.patients import Cohort
 from oncourse.errors import InputError
 from oncourse.evaluate.results import plain
 from oncourse.evaluate.twin_accuracy import accuracy, observed
-from oncourse.learn.base import Learner
-from oncourse.learn.induction import induce, stages_of
-from oncourse.learn.policy import Policy
-from oncourse.learn.rewards import complete_rewards
+from oncourse.nuisance.missing import complete_rewards
 from oncourse.parallel import Workers, one_thread
+from oncourse.qlearning.base import Learner
+from oncourse.qlearning.induction import induce, stages_of
+from oncourse.qlearning.policy import Policy
 from oncourse.twin.courses import Choose, Plan, began
 from oncourse.twin.forecast import Z, interval
 from oncourse.twin.measures import ALIVE, VALUE

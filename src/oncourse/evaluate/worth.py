@@ -12,10 +12,10 @@ from oncourse.evaluate.overlap import LITTLE_CHOICE, overlap_of
 from oncourse.evaluate.scores import USUAL, weight_cap
 from oncourse.evaluate.sequences import fixed_sequences
 from oncourse.evaluate.subgroups import subgroups
-from oncourse.learn.base import Learner
-from oncourse.learn.nuisance import LEAST_FOLLOWED, Nuisances
-from oncourse.learn.registry import DEFAULT, build
+from oncourse.nuisance.models import LEAST_FOLLOWED, Nuisances
 from oncourse.parallel import Workers
+from oncourse.qlearning.base import Learner
+from oncourse.qlearning.registry import DEFAULT, build
 
 POLICY = 1
 CURVE_POINTS = 60

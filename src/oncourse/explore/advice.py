@@ -6,13 +6,13 @@ import numpy as np
 
 from oncourse.arrays import Floats
 from oncourse.cohort.patients import Queries
+from oncourse.estimand import Estimand
 from oncourse.evaluate.neighbours import Neighbours
 from oncourse.explore.answers import Answer, Cell, Interval, finite
 from oncourse.explore.patient import spelled
-from oncourse.learn.goal import Goal
-from oncourse.learn.policy import Advice, Policy, interval
-from oncourse.learn.reasons import contributions
-from oncourse.learn.recommend import Caveat, caveats, gain_over_runner_up
+from oncourse.qlearning.policy import Advice, Policy, interval
+from oncourse.qlearning.reasons import contributions
+from oncourse.qlearning.recommend import Caveat, caveats, gain_over_runner_up
 from oncourse.report.verdict import headline
 
 MOST_REASONS = 6
@@ -114,7 +114,7 @@ def advise_one(
 
 def possible(policy: Policy, values: Floats, stage: int) -> tuple[float, float]:
     """The least and the most that the goal can still come to. A reward that is not 0 or 1 has no bounds."""
-    schema, goal = policy.schema, Goal(policy.schema)
+    schema, goal = policy.schema, Estimand(policy.schema)
     start = goal.starts(values, stage)
     low = float(goal.secured(values, stage, start)[0])
     high = low + float(goal.ceiling(start)[0])

@@ -10,7 +10,7 @@ from oncourse.cohort.features import commonest_first
 from oncourse.cohort.schema import Column
 from oncourse.explore.answers import Answer, Cell, rounded
 from oncourse.explore.patient import asked_at, read_patient, spelled
-from oncourse.learn.model import MARGIN, StageModel
+from oncourse.qlearning.model import MARGIN, StageModel
 from oncourse.report.wording import decimals
 from oncourse.run import Run
 from oncourse.twin.courses import Plan

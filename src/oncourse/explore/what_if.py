@@ -7,7 +7,7 @@ import numpy as np
 from oncourse.cohort.patients import Queries
 from oncourse.errors import InputError
 from oncourse.explore.answers import Answer, FieldError, Interval, finite
-from oncourse.learn.policy import Policy
+from oncourse.qlearning.policy import Policy
 from oncourse.report.wording import count, listed, number
 from oncourse.twin import Twin, forecast
 from oncourse.twin.measures import ALIVE, MEAN_SURVIVAL, VALUE

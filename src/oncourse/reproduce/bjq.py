@@ -11,8 +11,8 @@ from oncourse import storage
 from oncourse.arrays import Floats
 from oncourse.cohort import load
 from oncourse.evaluate.overlap import describe_overlap
-from oncourse.learn.induction import learn
 from oncourse.parallel import Workers
+from oncourse.qlearning.induction import learn
 from oncourse.report.bjq import render_report
 from oncourse.report.wording import listed, percent
 from oncourse.reproduce import bjq_design as design

@@ -17,7 +17,7 @@ from oncourse.errors import InputError
 from oncourse.evaluate.results import plain
 from oncourse.evaluate.subgroups import subgroups
 from oncourse.evaluate.twin_accuracy import ONE_STEP, score_twin
-from oncourse.learn.segment import in_canonical_order
+from oncourse.nuisance.segment import in_canonical_order
 from oncourse.parallel import Workers, one_thread
 from oncourse.report.dyad import render_report
 from oncourse.reproduce.dyad_checklist import checklist

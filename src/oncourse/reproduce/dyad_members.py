@@ -13,9 +13,9 @@ from oncourse.evaluate.crossfit import choices_of
 from oncourse.evaluate.subgroups import subgroups
 from oncourse.evaluate.twin import with_reward
 from oncourse.evaluate.twin_accuracy import observed
-from oncourse.learn.dql import Dql
-from oncourse.learn.induction import learn
-from oncourse.learn.policy import Policy
+from oncourse.qlearning.dql import Dql
+from oncourse.qlearning.induction import learn
+from oncourse.qlearning.policy import Policy
 from oncourse.synthetic.oropharynx import Chooser, Truth
 from oncourse.twin.courses import Choose, Plan
 from oncourse.twin.measures import Measure

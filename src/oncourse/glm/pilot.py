@@ -1,0 +1,144 @@
+"""One quick, flexible fit: choose linear terms, look for what they miss, choose again, and refine."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from oncourse.arrays import Floats
+from oncourse.glm.atoms import surface
+from oncourse.glm.design import Design
+from oncourse.glm.normal import Dictionary
+from oncourse.glm.scales import Scale
+from oncourse.glm.screening import screen, strongest_lines
+from oncourse.glm.terms import FLAT, Terms
+
+SWEEPS = 8
+# Shapes and products are tried when their χ² beats chance by this much.
+WORTH_BENDING = 3.0
+NEWTON_STEPS = 8
+# Every feature keeps at least this much prior variance in all, in units of the noise. A confounder
+# too weak to be chosen is then still adjusted for, where there are patients enough.
+BACKGROUND = 0.1
+
+
+@dataclass(frozen=True)
+class Pilot:
+    terms: Terms
+    coef: Floats
+    intercept: float
+    eta: Floats
+    """The linear predictor of each training patient, under the option given."""
+    used: float
+    """Degrees of freedom."""
+    offered: Floats
+    """The atoms from which the terms were chosen."""
+    slab: Floats
+    """The mean square of a shared and of a tailoring coefficient, on standardised atoms."""
+
+    def predict(self, features: Floats) -> Floats:
+        """(patients, options)."""
+        return np.asarray(
+            self.intercept + surface(self.terms.atoms, (self.terms.codes.T * self.coef)[None], features)[0]
+        )
+
+
+def fit_pilot(design: Design, scale: Scale) -> Pilot:
+    eta = np.full(len(design.action), scale.start)
+    slab = np.array([0.1, 0.1]) * scale.spread**2
+    if scale.empty:
+        terms = Terms(np.zeros((0, 6)), np.zeros((0, design.options)), np.zeros(0))
+        return Pilot(terms, np.zeros(0), scale.start, eta, 1.0, np.zeros((1, 6)), slab)
+    score, information = scale.working(eta)
+    lines = strongest_lines(design, score)
+    pilot, matters = _choose(Dictionary(lines, design), scale, eta, score, information, slab)
+    scale.reconsider(pilot.eta)
+    score, information = scale.working(pilot.eta, pilot.used)
+    candidates = screen(design, score, information, lines, matters)
+    if candidates.evidence > WORTH_BENDING:
+        pilot, _ = _choose(
+            Dictionary(candidates.atoms, design), scale, pilot.eta, score, information, pilot.slab
+        )
+    return replace(pilot, offered=candidates.atoms)
+
+
+def fit_terms(design: Design, scale: Scale, terms: Terms) -> Pilot:
+    """Maximum likelihood on terms that the user chose."""
+    eta = np.full(len(design.action), scale.start)
+    coef, eta, used, _ = _newton(
+        terms.columns(design.features, design.action), scale, eta, terms.ridge, 1e-10
+    )
+    return Pilot(terms, coef[1:], coef[0], eta, used, terms.atoms, np.ones(2))
+
+
+def _choose(
+    dictionary: Dictionary, scale: Scale, eta: Floats, score: Floats, information: Floats, slab: Floats
+) -> tuple[Pilot, Floats]:
+    """Sample terms for one working problem and refine those that stay. Also how much each feature matters."""
+    design = dictionary.design
+    equations = dictionary.equations(information, information * (eta - scale.start) + score)
+    mean, square, inclusion = dictionary.sample(equations, slab, SWEEPS, seed=0)
+    inclusion[:, 0] = 0
+    variance = np.where(inclusion > 0.15, square, 0.0)
+    slab = np.array(
+        [(square[r, 1:].sum() + slab[i]) / (inclusion[r].sum() + 1) for i, r in enumerate(_SIDES)]
+    )
+
+    # What the chosen terms leave in the other linear ones tells how dense the truth is.
+    lines, unit = dictionary.lines, information.sum() / scale.weight.sum()
+    left = equations.right[:, :lines] - np.einsum(
+        "oij,oj->oi", equations.gram[:, :lines], dictionary.roles.T @ mean
+    )
+    own = np.einsum("oii->oi", equations.gram)[:, :lines]
+    for dense in dictionary.dense_roles:
+        code, offered = dictionary.roles[dense], dictionary.offered[dense, :lines]
+        if (others := offered & (variance[dense, :lines] == 0)).any():
+            size = (code**2 @ own)[others] + 1e-300
+            excess = np.mean((code @ left)[others] ** 2 / size) - 1 - np.sqrt(2 / others.sum())
+            background = max(excess / size.mean(), BACKGROUND / (lines * unit) * (dense == 0))
+            if background * size.mean() > 0.3:
+                variance[dense, :lines] += background * offered
+    variance[1 : 1 + design.options, 0] = scale.spread**2
+    variance[0, 0] = 0
+
+    role, atom = np.nonzero(variance)
+    columns = (dictionary.values[atom] * dictionary.roles[role][:, design.action]).T
+    coef, eta, used, precision = _newton(columns, scale, eta, 1 / variance[role, atom], 0.05)
+
+    # Back from standardised atoms: centring a term moves its option's own effect, or the intercept.
+    spread, codes = dictionary.scale[atom].astype(float), dictionary.roles[role]
+    plain = coef[1:] / spread
+    shift = coef[0] - (plain * dictionary.centre[atom]) @ codes
+    if design.options > 1:
+        plain[atom == 0] += shift - shift.mean()
+    terms = Terms(dictionary.atoms[atom], codes, np.where(atom == 0, FLAT**0.5, precision * spread**2 / unit))
+    matters = np.zeros(design.features.shape[1])
+    np.maximum.at(matters, dictionary.uses[0, 1:], inclusion[:, 1:].sum(axis=0).clip(max=1))
+    return Pilot(terms, plain, float(shift.mean()), eta, used, dictionary.atoms, slab), matters
+
+
+_SIDES = slice(0, 1), slice(1, None)
+
+
+def _newton(
+    columns: Floats, scale: Scale, eta: Floats, precision: Floats, enough: float
+) -> tuple[Floats, Floats, float, Floats]:
+    """(intercept and coefficients, linear predictor, degrees of freedom, precision), by penalised Newton steps."""
+    matrix = np.vstack([np.ones(len(eta)), columns.T])
+    coef, used, precision = np.zeros(len(matrix)), 1.0, np.append(0.0, precision)
+    for step in range(NEWTON_STEPS if enough > 1e-6 else 5 * NEWTON_STEPS):
+        score, information = scale.working(eta, used)
+        rooted = matrix * np.sqrt(information)
+        gram = rooted @ rooted.T
+        inverse = np.linalg.inv(gram + np.diag(precision + 1e-10 * np.diag(gram)))
+        proposal = inverse @ (matrix @ (information * eta + score))
+        used = float(len(coef) - np.diag(inverse) @ precision)
+        move = proposal @ matrix - eta
+        length = np.sqrt(np.mean(move**2)) / (2 * scale.spread)
+        share = 1 / max(1.0, length) if step else 1.0
+        coef = coef + share * (proposal - coef)
+        eta = coef @ matrix
+        # A coefficient that outgrows its prior, as where an option is never given, may go on growing.
+        precision = np.minimum(precision, 1 / (coef**2 + 1e-300))
+        if information @ move**2 < enough * len(coef) * 20:
+            break
+    return coef, eta, used, precision[1:]

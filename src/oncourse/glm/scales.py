@@ -1,0 +1,178 @@
+"""Likelihoods as working problems.
+
+Near a linear predictor η, each likelihood is a weighted least-squares problem with unit noise: the
+weight is the information, and the residual is score / information. One engine then serves them all.
+"""
+
+from abc import ABC, abstractmethod
+
+import numpy as np
+from scipy.special import ndtr
+
+from oncourse.arrays import Bools, Floats
+from oncourse.glm.laws import EXTREME, LOGISTIC, NORMAL, derivatives, fit_law
+
+# Noise is taken to be at least this share of the outcome's spread, which keeps exact fits finite.
+QUIETEST = 1e-3
+# Another law replaces the normal when it gains this much log likelihood.
+EVIDENCE = 2.0
+_GRID = np.linspace(-8, 5, 131)
+_DEVIATION = {NORMAL: 1.0, LOGISTIC: 1.81, EXTREME: 1.28}
+
+
+class Scale(ABC):
+    weight: Floats
+    start: float
+    """The linear predictor with no covariates."""
+    spread: float
+    """The size of a large effect on this scale."""
+    empty: bool
+    """Whether there is nothing to learn, as when no event occurs."""
+
+    def reconsider(self, eta: Floats) -> None:  # noqa: B027
+        """Choose the error law afresh, where there is a choice."""
+
+    def working(self, eta: Floats, used: float = 0.0) -> tuple[Floats, Floats]:
+        """The weighted score and information at `eta`, a fit that took `used` degrees of freedom."""
+        patients = self.weight.sum()
+        score, information = self._derivatives(eta, patients / max(patients - used, patients / 4))
+        # A floor keeps Newton steps short where the likelihood is nearly flat.
+        floor = 0.02 * np.dot(information, self.weight) / patients + 1e-12 / self.spread**2
+        return score * self.weight, np.maximum(information, floor) * self.weight
+
+    @abstractmethod
+    def _derivatives(self, eta: Floats, inflation: float) -> tuple[Floats, Floats]: ...
+
+
+class Location(Scale):
+    """y = η + error, with y perhaps censored. The error's law and scale are fitted too.
+
+    A skewed law would shift the mean where the spread differs between patients, so it is offered
+    only for log times, whose distribution is afterwards read from the residuals.
+    """
+
+    def __init__(self, y: Floats, weight: Floats, event: Bools | None = None) -> None:
+        self.y, self.weight, self.times = y, weight, event is not None
+        self.event = np.ones(len(y), bool) if event is None else event
+        self.start = float(np.average(y, weights=weight))
+        spread = float(np.sqrt(np.average((y - self.start) ** 2, weights=weight)))
+        self.empty = spread <= 1e-12 * abs(self.start) or np.dot(weight, self.event) < 3
+        self.spread = spread or 1.0
+        self._law = NORMAL
+        self._fits = {law: np.array([1 / self.spread, 0.0, 0.0]) for law in (NORMAL, LOGISTIC, EXTREME)}
+
+    def reconsider(self, eta: Floats) -> None:
+        residual, laws = self.y - eta, [NORMAL, LOGISTIC, EXTREME]
+        if not self.times:
+            low, middle, high = np.quantile(residual[self.weight > 0], [0.1, 0.5, 0.9])
+            laws = laws[:2] if abs(high + low - 2 * middle) < 0.1 * (high - low) else laws[:1]
+        current = self._fit(self._law, residual)
+        for law in laws:
+            self._fits[law] = current * [_DEVIATION[law] / _DEVIATION[self._law], 0, 0]
+        self._law = max(laws, key=lambda law: self._fit(law, residual)[2] + EVIDENCE * (law == NORMAL))
+
+    def _derivatives(self, eta: Floats, inflation: float) -> tuple[Floats, Floats]:
+        residual = self.y - eta
+        a, b, _ = self._fit(self._law, residual)
+        score, information = derivatives(self._law, a * residual - b, self.event)
+        return score * (a / inflation), information * (a * a / inflation)
+
+    def _fit(self, law: int, residual: Floats) -> Floats:
+        fit = fit_law(law, residual, self.event, self.weight, *self._fits[law][:2])
+        fit[:2] *= min(1.0, 1 / (QUIETEST * self.spread * fit[0]))
+        self._fits[law] = fit
+        return fit
+
+
+class Logit(Scale):
+    """E[y] = sigmoid(η + offset), for a yes or no, or with `share` for a number about 0 to 1."""
+
+    spread = 1.5
+
+    def __init__(self, y: Floats, weight: Floats, offset: Floats | float = 0.0, share: bool = False) -> None:
+        self.y, self.weight, self.offset, self.share = y, weight, offset, share
+        edge = 0.5 / (weight.sum() + 1)
+        mean = np.clip(np.average(y, weights=weight), edge, 1 - edge)
+        self.start = float(np.log(mean / (1 - mean)) - np.mean(offset))
+        self.empty = bool(np.ptp(y[weight > 0]) < 1e-9)
+
+    def _derivatives(self, eta: Floats, inflation: float) -> tuple[Floats, Floats]:
+        mean = sigmoid(eta + self.offset)
+        residual, variance = self.y - mean, mean * (1 - mean)
+        if not self.share:
+            return residual, variance
+        dispersion = inflation * np.dot(self.weight, residual**2) / np.dot(self.weight, variance)
+        dispersion = max(dispersion, QUIETEST**2)
+        return residual / dispersion, variance / dispersion
+
+
+class Restricted(Scale):
+    """E[y] = E min(exp(η - offset + σ ε), 1) with normal ε: a log-linear time, as a share of the time left.
+
+    This is a quasi-likelihood. It needs only that mean to be right, so y may be imputed or carry regret.
+    """
+
+    spread = 0.8
+
+    def __init__(self, y: Floats, weight: Floats, offset: Floats, sigma: float) -> None:
+        self.y, self.weight, self.offset, self.sigma = y, weight, offset, sigma
+        self.empty = bool(np.ptp(y[weight > 0]) < 1e-9)
+        typical = np.clip(np.average(y, weights=weight), 0.01, 0.99)
+        self.start = float(np.interp(typical, self.moments(_GRID, sigma)[0], _GRID) + np.mean(offset))
+
+    @staticmethod
+    def moments(x: Floats, sigma: float) -> tuple[Floats, Floats, Floats]:
+        """The mean of min(exp(x + σ ε), 1), its slope in x, and its variance."""
+        x = x.clip(-12, 12)
+        capped, slope = ndtr(x / sigma), np.exp(x + sigma**2 / 2) * ndtr(-x / sigma - sigma)
+        square = capped + np.exp(2 * x + 2 * sigma**2) * ndtr(-x / sigma - 2 * sigma)
+        return capped + slope, slope, np.maximum(square - (capped + slope) ** 2, 0)
+
+    @classmethod
+    def sigma_for(cls, y: Floats, mean: Floats) -> float:
+        """The σ at which y would scatter about `mean` as much as it does."""
+        sigmas, implied = np.geomspace(0.15, 1.5, 8), []
+        for sigma in sigmas:
+            centre, _, variance = cls.moments(_GRID, sigma)
+            implied.append(np.interp(mean, centre, variance).mean())
+        return float(np.interp(np.mean((y - mean) ** 2), implied, sigmas))
+
+    def _derivatives(self, eta: Floats, inflation: float) -> tuple[Floats, Floats]:
+        mean, slope, variance = self.moments(eta - self.offset, self.sigma)
+        # No patient is trusted to be nearly free of noise.
+        variance += 0.25 * np.average(variance, weights=self.weight) + 1e-9
+        residual = self.y - mean
+        variance *= max(inflation * np.average(residual**2 / variance, weights=self.weight), QUIETEST**2)
+        return slope * residual / variance, slope**2 / variance
+
+
+class Hazard(Scale):
+    """Cox's model with late entry, through Breslow's baseline hazard."""
+
+    start, spread = 0.0, 0.7
+
+    def __init__(self, entry: Floats, leave: Floats, event: Bools, weight: Floats) -> None:
+        self.event, self.weight = event, weight
+        self.times, index = np.unique(leave[event], return_inverse=True)
+        self._events = np.bincount(index, weight[event], len(self.times))
+        # A patient is at risk at times[first:last]. One who leaves otherwise at such a time leaves first.
+        self._first = np.searchsorted(self.times, entry)
+        self._last = np.searchsorted(self.times, leave) + event
+        self.empty = bool(self._events.sum() < 10)
+
+    def baseline(self, eta: Floats) -> Floats:
+        """The cumulative hazard before `times[0]`, and from each of `times` on."""
+        risk, size = self.weight * np.exp(eta), len(self.times) + 1
+        at_risk = np.cumsum(np.bincount(self._first, risk, size) - np.bincount(self._last, risk, size))
+        return np.append(0.0, np.cumsum(self._events / np.maximum(at_risk[:-1], 1e-12)))
+
+    def _derivatives(self, eta: Floats, inflation: float) -> tuple[Floats, Floats]:
+        eta = np.clip(eta - eta.mean(), -10, 10)
+        baseline = self.baseline(eta)
+        expected = (baseline[self._last] - baseline[self._first]) * np.exp(eta)
+        return self.event - expected, expected
+
+
+def sigmoid(eta: Floats) -> Floats:
+    chance: Floats = 1 / (1 + np.exp(-np.clip(eta, -30, 30)))
+    return chance

@@ -1,0 +1,1 @@
+"""The models that are no part of Q: propensity, censoring, transitions and missing outcomes."""

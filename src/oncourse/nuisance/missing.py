@@ -1,0 +1,36 @@
+"""Rewards that are missing for some patients, who are weighted for and never dropped."""
+
+import numpy as np
+
+from oncourse.arrays import Floats
+from oncourse.cohort.features import Encoder
+from oncourse.cohort.patients import Cohort
+from oncourse.errors import InputError
+from oncourse.estimand import Estimand
+from oncourse.glm.design import Design
+from oncourse.glm.pilot import fit_pilot
+from oncourse.glm.scales import Location, Logit, sigmoid
+from oncourse.nuisance.models import LEAST_FOLLOWED
+
+
+def complete_rewards(cohort: Cohort, train: np.ndarray | slice = slice(None)) -> tuple[Floats, Floats]:
+    """A doubly robust stand-in for each reward, and the chance that it was recorded.
+
+    The stand-in is m + (reward - m) / p where the reward is known and m where it is not. Both the
+    mean m and the chance p may depend on the whole record, survival included, and are fitted on `train`.
+    """
+    known, schema = ~np.isnan(cohort.reward), cohort.schema
+    if known.all():
+        return cohort.reward, np.ones(len(cohort))
+    if known[train].sum() < 3:
+        raise InputError("Hardly any patient has all the columns of outcome.reward. Choose other columns.")
+    names = dict.fromkeys(name for stage in schema.stages for name in (*stage.history, stage.decision))
+    encoder = Encoder.fit(schema, cohort.values[train], list(names))
+    time = np.minimum(cohort.time / Estimand(schema).horizon, 1)
+    features = np.column_stack([encoder.transform(cohort.values), 3 * time, 2 * (cohort.event & (time < 1))])
+    design = Design(features[train], np.zeros(len(known[train]), int), 1)
+    reward, weight = np.nan_to_num(cohort.reward), 1.0 * known[train]
+    pilot = fit_pilot(design, Location(reward[train], weight))
+    mean = pilot.predict(features)[:, 0] + np.average(reward[train] - pilot.eta, weights=weight)
+    chance = sigmoid(fit_pilot(design, Logit(weight, np.ones(len(weight)))).predict(features)[:, 0])
+    return mean + known * (reward - mean) / np.maximum(chance, LEAST_FOLLOWED), chance

@@ -1,0 +1,86 @@
+"""`auto`, a cross-validated average of different Q-models, and `bj-boost`, the boosted one alone.
+
+Each model is a sum of atoms on one of four scales: the reward itself, the log odds of being alive at
+the horizon, the log time that would give the share of the horizon that is lived, or the log of the
+time to death where nothing else can end the stage.
+"""
+
+from enum import IntEnum
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
+
+import numpy as np
+
+from oncourse.arrays import Arrays, Floats
+from oncourse.glm.atoms import surface
+from oncourse.qlearning.base import Learner, Problem
+from oncourse.qlearning.link import through
+
+if TYPE_CHECKING:
+    from oncourse.cohort.features import Encoder
+
+MODELS = "sparse and curved", "sparse and linear", "dense and linear", "boosted"
+
+
+class Part(IntEnum):
+    """The scales. A fit holds arrays named after those that it uses."""
+
+    reward = 0
+    alive = 1
+    share = 2
+    time = 3
+
+
+class Auto(Learner):
+    name: ClassVar[str] = "auto"
+    flexible: ClassVar[bool] = True
+    relative: ClassVar[bool] = True
+    trust: ClassVar[tuple[float, ...]] = 0.6, 0.3, 0.5, 0.15
+    """How much each of MODELS is trusted before cross-validation, as the parameters of a Dirichlet law."""
+
+    future: Literal["regret", "max", "half"] = "half"
+    """Halfway between the two forms. A model this flexible leaves little but noise in its residuals, so
+    handing back half of them spares the earlier stages more variance than it costs them in bias."""
+
+    def fit(self, problem: Problem) -> Arrays:
+        from oncourse.qlearning.averaging import first_fit, refit
+
+        return refit(problem, problem.first) if problem.first else first_fit(problem, np.array(self.trust))
+
+    def predict(self, fitted: Arrays, features: Floats) -> Floats:
+        q: Floats = np.zeros(1)
+        for part in parts_of(fitted):
+            eta = surface(fitted[f"{part.name}.atoms"][0], fitted[f"{part.name}.coef"], features[:, :-1])
+            q = q + fitted["mix"][0, part] * on_goal_scale(part, fitted, eta, features[:, -1])
+        return q
+
+    def describe(self, fitted: Arrays, encoder: "Encoder", options: list[str]) -> dict[str, Any]:
+        scales = {
+            Part.reward: "the outcome",
+            Part.alive: "the log odds of being alive",
+            Part.share: "survival to the horizon",
+            Part.time: "log survival time",
+        }
+        models = [
+            {"model": model, "scale": scales[part], "weight": fitted["mix"][0, part] * share}
+            for part in parts_of(fitted)
+            for model, share in zip(MODELS, fitted[f"{part.name}.shares"][0], strict=True)
+            if share > 0
+        ]
+        return {"average": sorted(models, key=lambda each: -each["weight"])}
+
+
+class Boosted(Auto):
+    """Buckley-James imputation, then componentwise boosting over lines, steps, curves and their products."""
+
+    name: ClassVar[str] = "bj-boost"
+    trust: ClassVar[tuple[float, ...]] = 0.0, 0.0, 0.0, 1.0
+
+
+def parts_of(fitted: Arrays) -> list[Part]:
+    return [part for part in Part if fitted["mix"][0, part] > 0]
+
+
+def on_goal_scale(part: Part, fitted: Arrays, eta: Floats, log_left: Floats) -> Floats:
+    if part in (Part.share, Part.time):
+        return through(fitted[f"{part.name}.link"][0], eta, log_left)
+    return 0.5 + 0.5 * np.tanh(eta / 2) if part is Part.alive else eta

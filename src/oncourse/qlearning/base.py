@@ -1,0 +1,103 @@
+"""What a learner is: settings, a way to fit one stage's Q-model, and a way to read it.
+
+The backward induction does everything else: stages, censoring, rules, overlap, bootstrap and saving.
+It fits several *members* at once. Member 0 of a policy is the fit to the cohort as it is, and the
+others are bootstrap refits, which differ only in their case weights.
+"""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
+
+from pydantic import Field
+
+from oncourse.arrays import Arrays, Bools, Floats, Ints
+from oncourse.glm.design import Design
+from oncourse.settings import Section
+
+if TYPE_CHECKING:
+    from oncourse.cohort.features import Encoder
+    from oncourse.nuisance.models import Nuisances
+
+
+@dataclass(frozen=True)
+class Problem:
+    """One stage's regression, for some members at once."""
+
+    design: Design
+    target: Floats
+    """(members, patients): the goal still to come, had all later decisions been the best ones."""
+    weight: Floats
+    """(members, patients): 0 for a patient who is out of that member's bag, or whose outcome is missing."""
+    seeds: Ints
+    """(members,): all the randomness that a member may use."""
+    stage: int
+    decision: str
+    event: Bools | None = None
+    """Given only when the target is a log time: False where it is censored."""
+    first: Arrays | None = None
+    """Member 0's fit, when these members are refits."""
+    usable: Bools | None = None
+    """(patients, options): what overlap and the rules leave to each patient."""
+    nuisances: "Nuisances | None" = None
+
+    @property
+    def known(self) -> "Nuisances":
+        """The stage's follow-up and its models of usual care, which the backward induction always gives."""
+        assert self.nuisances is not None
+        return self.nuisances
+
+
+class Learner(Section, ABC):
+    """A Q-model. Its fields are the settings of the study file's [learner] table."""
+
+    name: ClassVar[str]
+    refits: ClassVar[int] = 200
+    """Bootstrap refits when the user names no number."""
+    votes: ClassVar[int] = 0
+    """If positive, the refits' vote is the policy, and a policy has at least this many of them."""
+
+    chunk: ClassVar[int] = 25
+    """How many refits `fit` is given at a time, at most."""
+    censoring: ClassVar[Literal["impute", "weight", "complete"]] = "impute"
+    """Impute the censored, weight the others stage by stage, or weight the log times of those seen to die."""
+    flexible: ClassVar[bool] = False
+    """Whether imputation chooses its own terms, curved ones too, or takes every linear one."""
+    relative: ClassVar[bool] = False
+    """If true, `predict` gets log(time left / horizon) as one more feature, the last. Where the goal is
+    survival alone, targets and predictions are then shares of the most that a patient can still gain."""
+
+    future: Literal["regret", "max", "half"] = "regret"
+    """What a stage hands back: its own target plus its regret, or the textbook's max Q alone."""
+    scaling: Literal["standard", "range"] = "standard"
+    """Features get mean 0 and variance 1, or the range [-1, 1]."""
+    discount: float = Field(1.0, gt=0, le=1)
+    """What a later stage's value counts for, while learning."""
+
+    @property
+    def carried(self) -> float:
+        """How much of a stage's residual is handed back with its max Q."""
+        return {"regret": 1.0, "half": 0.5, "max": 0.0}[self.future]
+
+    @abstractmethod
+    def fit(self, problem: Problem) -> Arrays:
+        """Named arrays, each with the members on its first axis. They must hold no patient's row.
+
+        Refits may leave out the arrays that they share with member 0.
+        """
+
+    @abstractmethod
+    def predict(self, fitted: Arrays, features: Floats) -> Floats:
+        """Q as (members, patients, options). It must run on NumPy alone."""
+
+    def describe(self, fitted: Arrays, encoder: "Encoder", options: list[str]) -> dict[str, Any]:
+        """What a report can say of one stage's model. `options` are in the model's order."""
+        return {}
+
+    def storable(self, fitted: Arrays) -> Arrays:
+        """The fit as plain numbers, which `predict` must read alike."""
+        return fitted
+
+    def stored_as(self) -> tuple[str, dict[str, Any]]:
+        """The name and settings from which a saved policy rebuilds its learner."""
+        return self.name, self.model_dump(mode="json")

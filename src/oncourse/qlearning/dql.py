@@ -1,0 +1,204 @@
+"""Deep Q-learning: a bootstrap ensemble of networks for each stage (Tardini et al. 2022)."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any, ClassVar
+
+import numpy as np
+from pydantic import Field, model_validator
+
+from oncourse.arrays import Arrays, Floats, Ints
+from oncourse.errors import InputError
+from oncourse.qlearning.base import Learner, Problem
+from oncourse.qlearning.dql_network import initial_weights, option_codes, paper_q, q_values
+
+PAPER = {
+    "future": "max",
+    "scaling": "range",
+    "layers": 2,
+    "widths": [200, 80],
+    "learning_rate": 0.001,
+    "epochs": 200,
+}
+STEPS_A_ROUND, PATIENCE, GAIN = 10, 12, 2.0
+SIZES = ((1024, 8, 128, 64), (4096, 16, 128, 128), (32768, 32, 256, 256))
+"""Patients, inputs, patients in a minibatch and rounds. A stage is padded to the first size that holds it."""
+FEATURE_LIMIT = 5.0
+"""In standard deviations. A rare level or a wild value would otherwise swamp a network."""
+CELLS_AT_ONCE = 2**17
+
+
+class Dql(Learner):
+    """Q(h, a) = a shrunk linear model + a small network of what that leaves, stopped early out of bag.
+
+    With `paper`, Q is the published network of [h, h·a], trained on squared error with no check.
+    """
+
+    name: ClassVar[str] = "dql"
+    refits: ClassVar[int] = 1000
+    votes: ClassVar[int] = 15
+    chunk: ClassVar[int] = 32
+    flexible: ClassVar[bool] = True
+
+    paper: bool = False
+    """Take the paper's network, training and preprocessing. Other settings still apply."""
+    layers: int = Field(1, ge=0, le=8)
+    """Hidden layers."""
+    widths: list[Annotated[int, Field(ge=1, le=1024)]] = Field([24], min_length=1)
+    """Units in each hidden layer. The last is repeated."""
+    learning_rate: float = Field(0.06, gt=0)
+    epochs: int = Field(60, ge=1, le=100_000)
+    """The most passes over the patients."""
+    decay: float = Field(0.6, ge=0)
+    """AdamW's weight decay."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _published_defaults(cls, given: Any) -> Any:
+        return {**PAPER, **given} if isinstance(given, Mapping) and given.get("paper") is True else given
+
+    def fit(self, problem: Problem) -> Arrays:
+        fitted = self._fit_published(problem) if self.paper else self._fit_shrunk(problem)
+        if not all(np.isfinite(array).all() for array in fitted.values()):
+            raise self._diverged(problem)
+        return fitted
+
+    def predict(self, fitted: Arrays, features: Floats) -> Floats:
+        members, _, options = fitted["linear"].shape
+        features = features.clip(-FEATURE_LIMIT, FEATURE_LIMIT)
+        q: Floats = features @ fitted["linear"][:, 1:] + fitted["linear"][:, :1]
+        network = {name: array for name, array in fitted.items() if name[0] in "wb"}
+        # Blocks of members and patients that fit in the processor's cache.
+        rows = CELLS_AT_ONCE // max(self.widths)
+        together = max(1, rows // max(len(features), 16))
+        for first in range(0, members if network else 0, together):
+            some = slice(first, first + together)
+            weights = {name: array[some].astype(float) for name, array in network.items()}
+            for start in range(0, len(features), rows):
+                part = features[start : start + rows]
+                if self.paper:
+                    added = np.stack(
+                        [paper_q(weights, part, code) for code in option_codes(options)], axis=-1
+                    )
+                else:
+                    inputs = part.T[fitted["inputs"][some]].mT
+                    added = q_values(weights, inputs, fitted["shares"][some])
+                q[some, start : start + rows] += fitted["scale"][some] * added
+        return q
+
+    def _fit_shrunk(self, problem: Problem) -> Arrays:
+        from oncourse.qlearning.dql_start import choose_inputs, linear_path
+
+        design, weight = problem.design, problem.weight
+        features = design.features.clip(-FEATURE_LIMIT, FEATURE_LIMIT)
+        target = problem.target
+        linear = np.stack(
+            [linear_path(design, features, *member) for member in zip(target, weight, strict=True)]
+        )
+        usable = np.flatnonzero(design.tailoring)
+        if not self.layers or not len(usable):
+            return {"linear": linear}
+        from oncourse.qlearning.dql_training import Member, Stage
+
+        rows, most, batch, capacity = next((size for size in SIZES if size[0] >= len(features)), SIZES[-1])
+        rounds = int(np.clip(self.epochs * max(len(features), 512) / batch / STEPS_A_ROUND, 1, capacity))
+        inputs, scale, members = np.zeros((len(weight), most), np.int32), np.ones((len(weight), 1, 1)), []
+        for m, seed in enumerate(problem.seeds):
+            rng = np.random.default_rng(seed)
+            inside, checked = _split(weight[m], rows, rng)
+            used, count = np.concatenate([checked, inside]), len(checked)
+            x, given, w = features[used], design.given[used], weight[m, inside]
+            residual = target[m, used] - ((x @ linear[m, 1:] + linear[m, 0]) * given).sum(axis=1)
+            chosen, order = usable[:0], np.zeros(1, int)
+            if count:
+                scale[m] = np.sqrt(np.average(residual[count:] ** 2, weights=w)) + 1e-12
+                residual /= scale[m, 0]
+                slopes = linear[m, 1 + usable] / scale[m]
+                chosen = usable[
+                    choose_inputs(x[count:, usable], given[count:], residual[count:], w, slopes, most)
+                ]
+                order = count + _minibatches(w, rounds * STEPS_A_ROUND * batch, rng)
+            inputs[m, : len(chosen)] = chosen
+            weights = initial_weights([len(chosen), *self._hidden, 1 + design.options], rng, gain=GAIN)
+            weights["w0"] = _pad(weights["w0"], most)
+            for layer in range(1, self.layers):
+                weights[f"w{layer}"] /= self.layers
+            weights[f"w{self.layers}"][:] = weights[f"b{self.layers}"][:] = 0
+            members.append(
+                Member(
+                    weights,
+                    _pad(_pad(x[:, chosen].T, most).T, rows),
+                    _pad(given, rows),
+                    _pad(residual, rows),
+                    _pad(np.ones(count) / max(count, 1), rows // 4),
+                    np.resize(order, (capacity, STEPS_A_ROUND, batch)).astype(np.int32),
+                )
+            )
+        shares = design.given.mean(axis=0).astype(np.float32)
+        network = self._trained(
+            problem, Stage(shares, self.learning_rate, self.decay, rounds, PATIENCE), members
+        )
+        extras: Arrays = {"inputs": inputs, "scale": scale, "shares": np.tile(shares, (len(members), 1, 1))}
+        return {"linear": linear, **extras, **network}
+
+    def _fit_published(self, problem: Problem) -> Arrays:
+        from oncourse.qlearning.dql_training import Member, Stage
+
+        design, weight = problem.design, problem.weight
+        patients, width = design.features.shape
+        rows = -(-patients // 64) * 64
+        # The paper's rewards lie near [0, 1]. Survival times are brought to that size.
+        target = np.where(weight > 0, problem.target, 0)
+        scale = np.maximum(np.abs(target).max(axis=1), 1e-12)
+        sizes = [width * design.options, *self._hidden, 1]
+        features, codes = _pad(design.features, rows), _pad(option_codes(design.options)[design.action], rows)
+        members = []
+        for seed, y, w in zip(problem.seeds, target / scale[:, None], weight, strict=True):
+            weights = initial_weights(sizes, np.random.default_rng(seed))
+            members.append(
+                Member(weights, features, codes, _pad(y, rows), _pad(w / max(w.sum(), 1e-12), rows))
+            )
+        stage = Stage(None, self.learning_rate, 0.0, self.epochs, 0)
+        linear = np.zeros((len(members), 1 + width, design.options), np.float32)
+        return {"linear": linear, "scale": scale[:, None, None], **self._trained(problem, stage, members)}
+
+    def _trained(self, problem: Problem, stage: Any, members: Any) -> Arrays:
+        from oncourse.qlearning.dql_training import train
+
+        networks, losses = zip(*train(stage, members, self.paper), strict=True)
+        if not np.isfinite(losses).all():
+            raise self._diverged(problem)
+        return {name: np.stack([network[name] for network in networks]) for name in networks[0]}
+
+    @property
+    def _hidden(self) -> list[int]:
+        return (self.widths + self.widths[-1:] * self.layers)[: self.layers]
+
+    def _diverged(self, problem: Problem) -> InputError:
+        return InputError(
+            f"The loss of the dql network for stage {problem.stage + 1} ({problem.decision!r}) turned NaN or "
+            f"infinite, so there is no policy. Lower learner.learning_rate from {self.learning_rate:g}, "
+            "and check the outcome for huge values."
+        )
+
+
+def _split(weight: Floats, rows: int, rng: np.random.Generator) -> tuple[Ints, Ints]:
+    """At most `rows` patients to train on and to stop on. The latter are out of bag, or else a third."""
+    inside = rng.permutation(np.flatnonzero(weight))
+    checked = rng.permutation(np.flatnonzero(weight == 0))[: rows // 4]
+    if len(checked) < min(len(inside) / 10, rows // 4):
+        checked, inside = np.split(inside, [min(len(inside) // 3, rows // 4)])
+    return inside[: rows - len(checked)], checked if len(inside) else inside
+
+
+def _minibatches(weight: Floats, draws: int, rng: np.random.Generator) -> Ints:
+    """Shuffled passes over the patients, in which each appears in proportion to its weight."""
+    ends = np.floor(np.cumsum(weight) / max(weight.min(), weight.mean() / 4) + rng.random())
+    bag = np.repeat(np.arange(len(weight)), np.diff(ends, prepend=0).astype(int))
+    passes: Ints = rng.permuted(np.tile(bag, (min(-(-draws // len(bag)), 16), 1)), axis=1).ravel()
+    return passes
+
+
+def _pad(array: Any, length: int, dtype: Any = np.float32) -> Any:
+    padded = np.zeros((length, *array.shape[1:]), dtype)
+    padded[: len(array)] = array
+    return padded

@@ -1,0 +1,124 @@
+"""Training Q-networks in JAX. Importing this module loads JAX, so do it only when fitting.
+
+Random draws are made beforehand in NumPy and arrays are padded to a few sizes, so one compiled
+program serves every member, fold and similar cohort.
+"""
+
+import os
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+from jax.flatten_util import ravel_pytree
+
+from oncourse.arrays import Arrays
+from oncourse.qlearning.dql_network import paper_q, q_values
+
+AVERAGING = 0.9
+"""Networks are judged and kept as a moving average of their weights, which calms minibatch noise."""
+
+
+class Stage(NamedTuple):
+    """What all members share."""
+
+    shares: Any
+    rate: float
+    decay: float
+    rounds: int
+    patience: int
+
+
+class Member(NamedTuple):
+    weights: Arrays
+    features: Any
+    given: Any
+    """(patients, options): 1 for the option given. For the paper's network, its ±1 codes."""
+    target: Any
+    case_weights: Any
+    """Of the first patients, on whom training is stopped. For the paper's network, of all patients."""
+    batches: Any = None
+    """(rounds, steps, patients): the rows of each minibatch."""
+
+
+def train(stage: Stage, members: Sequence[Member], paper: bool) -> list[tuple[Arrays, float]]:
+    """Each member's weights and last loss. A GPU trains them together, and a CPU is faster one by one."""
+    shared = jax.device_put(stage)
+    if jax.default_backend() == "cpu":
+        return [jax.device_get(ALONE[paper](shared, member)) for member in members]
+    stacked = jax.tree.map(lambda *parts: np.stack(parts), *members)
+    weights, losses = jax.device_get(TOGETHER[paper](shared, stacked))
+    return [({name: array[m] for name, array in weights.items()}, loss) for m, loss in enumerate(losses)]
+
+
+def _stopped_early(stage: Stage, member: Member) -> tuple[Arrays, Any]:
+    """Minibatch AdamW. The weights kept are the best out of bag."""
+    start, unravel = ravel_pytree(member.weights)
+    optimiser = optax.adamw(stage.rate, b2=0.99, weight_decay=stage.decay)
+    checked = slice(len(member.case_weights))
+
+    def errors(flat: Any, rows: Any) -> Any:
+        q = q_values(unravel(flat), member.features[rows], stage.shares)
+        return ((q * member.given[rows]).sum(axis=-1) - member.target[rows]) ** 2
+
+    def step(carried: Any, rows: Any) -> tuple[Any, None]:
+        flat, average, state = carried
+        change, state = optimiser.update(jax.grad(lambda flat: errors(flat, rows).mean())(flat), state, flat)
+        flat += change
+        return (flat, AVERAGING * average + (1 - AVERAGING) * flat, state), None
+
+    def one_round(loop: Any) -> Any:
+        done, best_round, best, lowest, _, carried = loop
+        carried, _ = jax.lax.scan(step, carried, member.batches[done])
+        loss = errors(carried[1], checked) @ member.case_weights
+        better = loss < lowest
+        best, best_round = jnp.where(better, carried[1], best), jnp.where(better, done + 1, best_round)
+        return done + 1, best_round, best, jnp.minimum(loss, lowest), loss, carried
+
+    def unfinished(loop: Any) -> Any:
+        return (loop[0] < stage.rounds) & (loop[0] < 2 * loop[1] + stage.patience)
+
+    # The heads start at 0, so a network that never beats this loss adds nothing to the linear path.
+    loss = member.target[checked] ** 2 @ member.case_weights
+    loop = jax.lax.while_loop(
+        unfinished, one_round, (0, 0, start, loss, loss, (start, start, optimiser.init(start)))
+    )
+    return unravel(loop[2]), loop[4]
+
+
+def _as_published(stage: Stage, member: Member) -> tuple[Arrays, Any]:
+    """Full-batch Adam for a fixed number of epochs, with no penalty."""
+    optimiser = optax.adam(stage.rate)
+
+    def loss(weights: Arrays) -> Any:
+        return (paper_q(weights, member.features, member.given) - member.target) ** 2 @ member.case_weights
+
+    def epoch(_: Any, carried: Any) -> Any:
+        change, state = optimiser.update(jax.grad(loss)(carried[0]), carried[1])
+        return optax.apply_updates(carried[0], change), state
+
+    weights, _ = jax.lax.fori_loop(0, stage.rounds, epoch, (member.weights, optimiser.init(member.weights)))
+    return weights, loss(weights)
+
+
+def _cache_programs() -> None:
+    """Keep compiled programs in the user's cache folder, unless JAX was given one or none can be written."""
+    folder = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")) / "oncourse" / "jax"
+    if jax.config.values["jax_compilation_cache_dir"]:
+        return
+    try:
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    except OSError:
+        return
+    if os.access(folder, os.W_OK):
+        jax.config.update("jax_compilation_cache_dir", str(folder))
+        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
+
+
+_cache_programs()
+_METHODS: dict[bool, Callable[[Stage, Member], Any]] = {False: _stopped_early, True: _as_published}
+ALONE = {paper: jax.jit(method) for paper, method in _METHODS.items()}
+TOGETHER = {paper: jax.jit(jax.vmap(method, in_axes=(None, 0))) for paper, method in _METHODS.items()}

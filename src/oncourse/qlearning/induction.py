@@ -1,0 +1,122 @@
+"""The one backward induction, and its bootstrap."""
+
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from oncourse.arrays import Arrays, Floats
+from oncourse.cohort.patients import Cohort
+from oncourse.errors import InputError
+from oncourse.estimand import Estimand
+from oncourse.nuisance.missing import complete_rewards
+from oncourse.nuisance.models import Nuisances
+from oncourse.nuisance.segment import Segment, digest, in_canonical_order
+from oncourse.parallel import Workers, one_thread
+from oncourse.qlearning.base import Learner
+from oncourse.qlearning.policy import Policy
+from oncourse.qlearning.registry import resolve
+from oncourse.qlearning.targets import GoalTargets, LogTimeTargets, Step, Targets
+
+# A larger cohort is resampled m out of n, and the refits' spread is scaled back by √(m / n).
+LARGEST_RESAMPLE = 20_000
+# Members × patients in one chunk of refits.
+CHUNK_CELLS = 2_000_000
+
+
+class _Fit(NamedTuple):
+    steps: list[Step]
+    reward: Floats
+    seed: int
+
+
+def learn(
+    cohort: Cohort,
+    learner: Any = None,
+    bootstrap: int | None = None,
+    seed: int = 0,
+    jobs: int = 1,
+    cluster: str | None = None,
+) -> Policy:
+    """Learn a policy, without evaluating it.
+
+    `learner` is a name, a `Learner` or a scikit-learn regressor. By default it is the study's, or
+    `auto`. `bootstrap` is the number of refits behind each patient's interval: 200 by default (1,000
+    for `dql`), and 0 for none.
+
+    >>> policy = oncourse.learn(oncourse.load("study.toml"))  # doctest: +SKIP
+    >>> policy.recommend("new_patients.csv")  # doctest: +SKIP
+    """
+    check_call(cohort, seed, bootstrap)
+    chosen, cohort = resolve(learner, cohort.schema.study), in_canonical_order(cohort)
+    with one_thread():
+        reward, _ = complete_rewards(cohort)
+        return induce(stages_of(cohort), reward, chosen, bootstrap, seed, Workers(jobs, cluster), "Refitting")
+
+
+def check_call(cohort: Cohort, seed: int, bootstrap: int | None = None) -> None:
+    if not isinstance(cohort, Cohort):
+        raise InputError(f"Expected a cohort, not a {type(cohort).__name__}. Make one with oncourse.load().")
+    for name, number in ("seed", seed), ("bootstrap", bootstrap or 0):
+        if not isinstance(number, int | np.integer) or number < 0:
+            raise InputError(f"{name} is {number!r}. Give a whole number, 0 or more.")
+
+
+def stages_of(cohort: Cohort) -> list[Nuisances]:
+    return [Nuisances(Segment.of(cohort, stage)) for stage in range(len(cohort.schema.stages))]
+
+
+def induce(
+    stages: list[Nuisances],
+    reward: Floats,
+    learner: Learner,
+    bootstrap: int | None = 0,
+    seed: int = 0,
+    workers: Workers | None = None,
+    label: str | None = None,
+) -> Policy:
+    """Fit member 0, from the last stage to the first, and then the refits."""
+    bootstrap = learner.refits if bootstrap is None else bootstrap
+    fit = _Fit([Step.of(stage, learner) for stage in stages], reward, seed)
+    _backwards(fit, range(1))
+
+    cohort = stages[0].segment.cohort
+    refits, patients = max(bootstrap, learner.votes), len(reward)
+    size = max(1, min(learner.chunk, CHUNK_CELLS // patients))
+    chunks = [range(first, min(first + size, refits + 1)) for first in range(1, refits + 1, size)]
+    parts = (
+        (workers or Workers()).holding(cohort.values.size).map(_backwards, fit, chunks, label)
+        if chunks
+        else []
+    )
+    models = []
+    for k, step in enumerate(fit.steps):
+        names = parts[0][k] if parts else {}
+        stacked = {
+            name: np.concatenate([step.model.fitted[name], *(p[k][name] for p in parts)]) for name in names
+        }
+        models.append(replace(step.model, fitted=step.model.fitted | stacked))
+    spread = np.sqrt(min(1.0, LARGEST_RESAMPLE / patients))
+    return Policy(
+        stages[0].schema,
+        learner,
+        tuple(models),
+        refits,
+        float(spread),
+        bootstrap > 0,
+        digest(cohort),
+    )
+
+
+def _backwards(fit: _Fit, members: range) -> list[Arrays]:
+    patients, model = len(fit.reward), fit.steps[0].model
+    weights, seeds = np.ones((len(members), patients)), np.empty(len(members), int)
+    for place, member in enumerate(members):
+        random = np.random.default_rng([fit.seed, member])
+        seeds[place] = random.integers(2**31)
+        if member:
+            drawn = random.integers(patients, size=min(patients, LARGEST_RESAMPLE))
+            weights[place] = np.bincount(drawn, minlength=patients)
+    on_log_time = model.learner.censoring == "complete" and not Estimand(model.schema).rewarded
+    targets: Targets = (LogTimeTargets if on_log_time else GoalTargets)(fit.steps, fit.reward, weights, seeds)
+    return [targets.regress(step) for step in reversed(fit.steps)][::-1]
