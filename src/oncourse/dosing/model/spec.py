@@ -18,6 +18,8 @@ class Drug(Table):
     """How much one standard dose adds: a number, or an expression of parameters."""
     infusion_hours: NotNegative = 0
     """A dose runs in at a steady rate for this long. 0 is a bolus."""
+    lasts_days: Positive | None = None
+    """On/off therapy: the state equals the dose for this long, and is 0 otherwise."""
 
 
 class Course(Table):

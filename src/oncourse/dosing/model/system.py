@@ -29,11 +29,12 @@ class System:
         builtin = {"t": TIME, "time": TIME, "pi": math.pi}
         declared = {*self.states, *self.parameters, *spec.definitions}
         self._builtin: dict[str, Any] = {name: it for name, it in builtin.items() if name not in declared}
-        self._known = {*declared, *self._builtin, *map(start_of, self.states)}
+        changing = (*self.states, *spec.definitions)
+        self._known = {*declared, *self._builtin, *map(start_of, changing)}
         self._tokens = 0
         self.used: set[str] = set()  # the names that some expression mentions
 
-        day_zero = {start_of(state): Expression((state,)) for state in self.states}
+        day_zero = {start_of(name): Expression((name,)) for name in changing}
         for table in ("parameters", "states", "definitions"):
             for name, text in getattr(spec, table).items():
                 day_zero[name] = self.parsed(text, f"[{table}] {name}")

@@ -11,7 +11,7 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
-from oncourse.arrays import Floats, Ints
+from oncourse.arrays import Bools, Floats, Ints
 from oncourse.compiled import kernel
 from oncourse.dosing.solver.lanes import LANES
 from oncourse.dosing.solver.layout import BUDGET, END, NOW, SHARE, SPAN, STEP, STOP, TOLERANCE, Layout
@@ -75,6 +75,7 @@ def drive(
     floors: Floats,
     targets: Ints,
     durations: Floats,
+    held: Bools,
     constants: Floats,
     sizes: Floats,
     carried: Floats,
@@ -164,9 +165,11 @@ def drive(
                     running, row = 0.0, next_dose[lane] - 1
                     while row >= spans[p, 0] and times[row] + durations[d] > now + SAME_INSTANT:
                         if doses[row, d] > 0:
-                            running += doses[row, d] * sizes[p, d] / durations[d]
+                            running += doses[row, d] * sizes[p, d] / (1 if held[d] else durations[d])
                             stop = min(stop, times[row] + durations[d])
-                        row -= 1
+                        row = -1 if held[d] and running else row - 1
+                    if held[d]:  # on/off therapy: the state is the latest dose, for as long as that lasts
+                        block[at.states + targets[d], lane], running = running, 0.0
                     block[at.rates + d, lane] = running
                 block[STOP, lane], block[BUDGET, lane] = stop, MAX_STEPS
                 break
