@@ -23,6 +23,10 @@ from oncourse.errors import InputError
         ("min(4, x, 5) + max(1, 2)", 5),
         ("if(x > 2 + 2, 1, ln(x))", math.log(3)),
         ("(x >= 3)*(x != 4) + (x < 4)", 2),
+        ("mod(-7, x) + trunc(-2.5) + root(x, -8)", -2),
+        ("factorial(x + 17)", math.factorial(20)),
+        ("sinh(x) + cosh(1) + asinh(-x)", math.sinh(3) + math.cosh(1) + math.asinh(-3)),
+        ("acosh(x) + atanh(1/x)", math.acosh(3) + math.atanh(1 / 3)),
         ("pow(x, 2) + log10(100) + abs(-1)", 12),
     ],
 )

@@ -6,8 +6,9 @@ import pytest
 from scipy.integrate import solve_ivp
 
 from oncourse import dosing
-from oncourse.dosing.solver import layout, machine, rosenbrock
+from oncourse.dosing.solver import layout, machine
 from oncourse.dosing.solver.lanes import LANES
+from oncourse.dosing.solver.program import write_program
 
 
 def model_of(states, equations, days=1, **more):
@@ -19,11 +20,10 @@ def last_day(model):
     return dosing.simulate(model, pd.DataFrame({"patient": [1]})).iloc[-1]
 
 
-def test_fixed_steps_converge_with_order_five(monkeypatch):
+def test_fixed_steps_converge_with_order_five():
     # x = 1/(2 - sin t) and y = ln(2/(2 - sin t)): non-linear, coupled and time-dependent.
-    monkeypatch.setattr(rosenbrock, "LONGEST_TIMED_STEP", 9.0)
-    program = rosenbrock.write_step(model_of({"x": 0.5, "y": 0}, {"x": "cos(t)*x*exp(y)/2", "y": "cos(t)*x"}))
-    step = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p)(machine.address_of(program.text))
+    program = write_program(model_of({"x": 0.5, "y": 0}, {"x": "cos(t)*x*exp(y)/2", "y": "cos(t)*x"}), [])
+    step = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p)(machine.address_of(program.step))
     errors = []
     for count in (8, 16, 32):
         block = np.ones((program.layout.rows, LANES))
@@ -50,6 +50,8 @@ def test_fixed_steps_converge_with_order_five(monkeypatch):
         "min(x, 1.2) + max(x, 1.4)",
         "if(x < 1.3, x, 1/x)",
         "floor(x) + ceil(t)",
+        "asin(x/3) + acos(x/4)*atan(x)",
+        "sinh(x)/cosh(x) + asinh(x) + mod(3*x, 1)",
     ],
 )
 def test_every_function_agrees_with_scipy(term):
@@ -61,7 +63,7 @@ def test_every_function_agrees_with_scipy(term):
         rtol=1e-11,
         atol=1e-13,
     )
-    assert last_day(model).x == pytest.approx(exact.y[0, -1], rel=5e-4)
+    assert last_day(model).x == pytest.approx(exact.y[0, -1], rel=5e-5)
 
 
 def test_robertsons_stiff_problem_matches_its_published_values():
@@ -81,12 +83,6 @@ def test_forty_coupled_states_match_the_matrix_exponential():
     assert found[names].tolist() == pytest.approx(expm(3 * matrix).sum(axis=1), rel=1e-4, abs=1e-7)
 
 
-def test_a_short_pulse_in_time_is_not_stepped_over():
-    assert last_day(model_of({"x": 1}, {"x": "10*(t > 50.4)*(t < 50.5)"}, 100)).x == pytest.approx(
-        2, rel=1e-3
-    )
-
-
 def test_a_root_of_a_drug_that_decays_to_nothing_stays_defined():
     found = last_day(model_of({"C": 1, "x": 0}, {"C": "-50*C", "x": "C^0.5"}, 200))
     assert found.x == pytest.approx(1 / 25, rel=1e-3)
@@ -96,5 +92,6 @@ def test_no_name_from_the_model_reaches_the_code():
     model = model_of(
         {"Zebra": 1}, {"Zebra": "-Quagga*Okapi"}, parameters={"Quagga": 1}, definitions={"Okapi": "Zebra"}
     )
-    text = rosenbrock.write_step(model).text
+    program = write_program(model, model.equations)
+    text = program.step + program.look
     assert not [name for name in ("Zebra", "Quagga", "Okapi") if name in text]

@@ -7,6 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field
 MAX_FILE_BYTES = 20_000_000
 MAX_STATES = 100
 MAX_NAMES = 2_000
+MAX_EVENTS = 200
 MAX_DAYS = 36_500
 
 Number = Annotated[float, Field(strict=True)]
@@ -20,13 +21,28 @@ class Table(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True)
 
 
+class Event(Table):
+    when: str
+    """A condition, such as "T > 1e9". The event fires each time that it turns from false to true."""
+    set: dict[str, Formula]
+    """The new value of each state that it changes. All are worked out before any is set."""
+    at_start: bool = True
+    """Whether it fires on day 0 if the condition holds then."""
+    priority: Formula = 0.0
+    """Of events at one instant the highest goes first, and equals go in the order of the file."""
+    persistent: bool = True
+    """Whether it still fires if an event before it, at the same instant, makes the condition false."""
+    values_from_trigger: bool = False
+    """Whether its values are those from when the condition turned true, before other events at that instant."""
+
+
 class Dynamics(Table):
     name: str | None = None
     caveat: str | None = None
     """Shown at the top of every report."""
     sbml: str | None = None
     """An SBML file, relative to this one, that gives the parameters, states and equations."""
-    sbml_time_unit: Literal["second", "minute", "hour", "day", "week"] | None = None
+    sbml_time_unit: Literal["second", "minute", "hour", "day", "week", "month", "year"] | None = None
     """What one unit of time is in the SBML file, in place of what it declares."""
     parameters: dict[str, Formula] = Field(default={}, max_length=MAX_NAMES)
     parameter_sets: dict[str, dict[str, Formula]] = {}
@@ -37,3 +53,5 @@ class Dynamics(Table):
     """Named expressions, for use in any other."""
     equations: dict[str, Formula] = Field(default={}, max_length=MAX_STATES)
     """Each state's change per day."""
+    events: dict[str, Event] = Field(default={}, max_length=MAX_EVENTS)
+    """Jumps in the states, by name."""

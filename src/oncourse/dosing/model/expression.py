@@ -13,6 +13,7 @@ from oncourse.errors import InputError, suggest
 
 MAX_LENGTH = 20_000
 MAX_DEPTH = 60
+TIME = "time()"  # no name in a file can be spelled like this, so it is always the clock
 
 # A name, a number, or an operation with the count of its operands.
 Token = str | float | tuple[str, int]
@@ -21,8 +22,22 @@ COMPARISONS = ("<", "<=", ">", ">=", "==", "!=")
 # How tightly each binary operator binds. A sign binds at SIGN, so that -x^2 is -(x^2).
 BINDING = {**dict.fromkeys(COMPARISONS, 1), "+": 2, "-": 2, "*": 3, "/": 3, "^": 5, "**": 5}
 SIGN = 4
-UNARY = ("exp", "log", "log10", "log2", "sqrt", "abs", "sin", "cos", "tan", "tanh", "floor", "ceil")
-FUNCTIONS = {**dict.fromkeys((*UNARY, "ln", "start"), 1), "pow": 2, "min": 2, "max": 2, "if": 3}
+UNARY: tuple[str, ...] = ("exp", "log", "log10", "log2", "sqrt", "abs", "floor", "ceil")
+UNARY += ("sin", "cos", "tan", "tanh", "asin", "acos", "atan")
+# Functions of a, or of a and b, that are written in terms of others.
+DERIVED = {
+    "sinh": "(exp(a) - exp(-a))/2",
+    "cosh": "(exp(a) + exp(-a))/2",
+    "asinh": "if(a < 0, -1, 1)*log(abs(a) + sqrt(a^2 + 1))",
+    "acosh": "log(a + sqrt(a^2 - 1))",
+    "atanh": "log((1 + a)/(1 - a))/2",
+    "trunc": "if(a < 0, ceil(a), floor(a))",
+    "mod": "a - b*floor(a/b)",
+    "root": "if((b < 0)*(mod(a, 2) == 1), -(-b)^(1/a), b^(1/a))",
+    "factorial": f"if(a == floor(abs(a)), {'*'.join(f'if(a < {k}, 1, {k})' for k in range(2, 172))}, 0/0)",
+}
+FUNCTIONS = dict.fromkeys((*UNARY, *DERIVED, "ln", "start"), 1)
+FUNCTIONS |= {**dict.fromkeys(("pow", "min", "max", "mod", "root"), 2), "if": 3}
 SYNONYMS = {"ln": "log", "pow": "^", "**": "^"}
 
 NAME = r"[^\W\d]\w*"
@@ -68,7 +83,11 @@ class Expression:
         for token in self.postfix:
             if isinstance(token, tuple):
                 operation, count = token
-                stack[-count:] = [apply(operation, *stack[-count:])]
+                if operation in DERIVED:
+                    operands = dict(zip("ab", stack[-count:], strict=False))
+                    stack[-count:] = [_derived(operation).fold(operands, apply)]
+                else:
+                    stack[-count:] = [apply(operation, *stack[-count:])]
             else:
                 stack.append(values[token] if isinstance(token, str) else apply("number", token))
         return stack[0]
@@ -89,6 +108,11 @@ def parse(text: str | float, where: str = "The expression") -> Expression:
     parser.operation(0, 0)
     parser.expect("")
     return Expression(tuple(parser.postfix))
+
+
+@functools.cache
+def _derived(function: str) -> Expression:
+    return parse(DERIVED[function])
 
 
 class _Parser:
@@ -141,6 +165,9 @@ class _Parser:
             self.postfix.append(float(lexeme))
         elif not re.fullmatch(NAME, lexeme):
             self.unexpected(lexeme, "a number or a name")
+        elif lexeme == "time" and self.ahead[-2:] == [")", "("]:
+            del self.ahead[-2:]
+            self.postfix.append(TIME)
         elif self.ahead[-1] == "(":
             self.call(lexeme, depth)
         else:

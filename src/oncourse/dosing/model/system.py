@@ -5,20 +5,28 @@ import graphlib
 import math
 import re
 from collections.abc import Collection, Iterable, Mapping
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
 from oncourse.arrays import Floats
-from oncourse.dosing.model.dynamics import Dynamics
-from oncourse.dosing.model.expression import NAME, Expression, parse, start_of
+from oncourse.dosing.model.dynamics import Dynamics, Event
+from oncourse.dosing.model.expression import NAME, TIME, Expression, parse, start_of
 from oncourse.errors import InputError, suggest
 
-TIME = "time()"  # no name in a file can be spelled like this
+BUILT_IN_NAMES = {"t": TIME, "time": TIME, "pi": math.pi}
 MAX_TOKENS = 50_000
 
 # Each patient's own values of some states (on day 0) and parameters.
 Columns = dict[str, Floats]
+
+
+class Jump(NamedTuple):
+    """An event's expressions."""
+
+    when: Expression
+    priority: Expression
+    changes: dict[str, Expression]
 
 
 class System:
@@ -26,11 +34,12 @@ class System:
         self.source, self.name = source, spec.name or source
         self.states, self.parameters = (*spec.states,), (*spec.parameters,)
         self._check_names(spec)
-        builtin = {"t": TIME, "time": TIME, "pi": math.pi}
         declared = {*self.states, *self.parameters, *spec.definitions}
-        self._builtin: dict[str, Any] = {name: it for name, it in builtin.items() if name not in declared}
+        self._builtin: dict[str, Any] = {
+            name: it for name, it in BUILT_IN_NAMES.items() if name not in declared
+        }
         changing = (*self.states, *spec.definitions)
-        self._known = {*declared, *self._builtin, *map(start_of, changing)}
+        self._known = {*declared, *self._builtin, TIME, *map(start_of, changing)}
         self._tokens = 0
         self.used: set[str] = set()  # the names that some expression mentions
 
@@ -41,6 +50,7 @@ class System:
         self._day_zero = self._in_order(day_zero)
         self.definitions = {name: it for name, it in self._day_zero.items() if name in spec.definitions}
         self.equations = [self.parsed(spec.equations[name], f"[equations] {name}") for name in self.states]
+        self.events = {name: self._jump(event, f"[events.{name}]") for name, event in spec.events.items()}
 
     def fail(self, problem: str) -> NoReturn:
         raise InputError(f"{self.source}: {problem}")
@@ -78,6 +88,21 @@ class System:
         self.used.update(expression.names)
         swap = self._builtin
         return Expression(tuple(swap.get(it, it) if isinstance(it, str) else it for it in expression.postfix))
+
+    def _jump(self, event: Event, where: str) -> Jump:
+        for name in event.set:
+            if name in self.parameters:
+                self.fail(
+                    f"{where} sets the parameter {name!r}, which cannot change. "
+                    'Move it to [states], with the equation "0".'
+                )
+        self.check_among(f"{where} set", event.set, self.states, "state")
+        changes = {name: self.parsed(text, f"{where} set.{name}") for name, text in event.set.items()}
+        return Jump(
+            self.parsed(event.when, f"{where} when"),
+            self.parsed(event.priority, f"{where} priority"),
+            changes,
+        )
 
     def _in_order(self, expressions: dict[str, Expression]) -> dict[str, Expression]:
         graph = {name: expression.names for name, expression in expressions.items()}

@@ -9,10 +9,11 @@ from oncourse.arrays import Floats
 from oncourse.dosing.model.model import Model
 from oncourse.dosing.model.system import Columns
 from oncourse.dosing.schedules import Schedules
-from oncourse.dosing.solver.driver import FIRST_STEP, drive
-from oncourse.dosing.solver.layout import Layout
+from oncourse.dosing.solver.crossings import FIRST_STEP
+from oncourse.dosing.solver.driver import drive
+from oncourse.dosing.solver.layout import Layout, Logic
 from oncourse.dosing.solver.machine import address_of
-from oncourse.dosing.solver.rosenbrock import write_step
+from oncourse.dosing.solver.program import write_program
 
 # The local relative error allowed: for states on the way, some of which are then decaying fast;
 # for the last day alone; and while searching or training.
@@ -23,11 +24,12 @@ class _Compiled(NamedTuple):
     step: int
     look: int
     layout: Layout
+    logic: Logic
     constants: tuple[str, ...]
     floors: Floats
 
 
-_compiled: weakref.WeakKeyDictionary[Model, _Compiled] = weakref.WeakKeyDictionary()
+_compiled: weakref.WeakKeyDictionary[Model, dict[bool, _Compiled]] = weakref.WeakKeyDictionary()
 
 
 class Batch:
@@ -35,47 +37,55 @@ class Batch:
 
     For each of the model's watched expressions, `peaks` has its greatest value so far, and `crossed` the
     first day on which it was above 0, or infinity. Once the one numbered `until` has crossed, a patient is
-    solved no further: their states and peaks stay as they were at that instant.
+    solved no further: their states and peaks stay as they were at that instant. Without `watch` there
+    are no peaks or crossings, which is quicker.
 
     A patient whose solve breaks down has the day in `failed`, and NaN for states, peaks and crossings to come.
     """
 
     def __init__(
-        self, model: Model, columns: Columns, count: int, *, rough: bool = False, until: int | None = None
+        self,
+        model: Model,
+        columns: Columns,
+        count: int,
+        *,
+        rough: bool = False,
+        until: int | None = None,
+        watch: bool = True,
     ) -> None:
-        if model not in _compiled:
-            program = write_step(model)
-            _compiled[model] = _Compiled(
-                address_of(program.text),
-                address_of(program.look),
-                program.layout,
-                program.constants,
-                _floors(model),
-            )
+        if watch not in _compiled.setdefault(model, {}):
+            _compiled[model][watch] = _compile(model, watch)
         self.model, self.count, self.rough, self.day = model, count, rough, 0.0
         self.tolerance = ROUGH if rough else TOLERANCE
         self.day_zero = values = model.day_zero(columns)
-        self._solver = _compiled[model]
+        self._solver = _compiled[model][watch]
         self._constants = self._matrix([values[name] for name in self._solver.constants])
         self._sizes = self._matrix([size(values) for size in model.standard_doses])
-        watched = [expression(values) for expression in model.watched]
-        self._carried = self._matrix([*(values[name] for name in model.states), *watched, FIRST_STEP])
-        self.states, self.peaks = np.split(self._carried[:, :-1], [len(model.states)], axis=1)
+        states = [values[name] for name in model.states]
+        watched = [expression(values) for expression in model.watched] if watch else []
+        # A switch starts with an empty range, so that the driver sets it.
+        switches = np.repeat([0, 1, -1, -np.inf], len(self._solver.logic.kinds)).tolist()
+        events = [*(not it.at_start for it in model.spec.events.values()), *[-np.inf] * len(model.events)]
+        self._carried = self._matrix([*states, *watched, *switches, *events, FIRST_STEP])
+        self.states, self.peaks, _ = np.split(
+            self._carried, [len(states), len(states) + len(watched)], axis=1
+        )
         self.crossed = np.ascontiguousarray(np.where(self.peaks > 0, 0.0, np.inf))
         self._until = -1 if until is None else range(len(watched))[until]
         self.failed = np.where(np.isfinite(self.states.sum(axis=1) + self._sizes.sum(axis=1)), np.inf, 0.0)
 
     def advance(self, schedules: Schedules, days: Floats) -> Floats:
-        """The states (patient, day, state) on `days`, each just before any injection at that instant."""
-        drugs = self.model.spec.drugs.values()
+        """The states (patient, day, state) on `days`: after any event at that instant, and before any injection."""
+        drugs, solver = self.model.spec.drugs.values(), self._solver
         out = np.empty((self.count, len(days), len(self.model.states)))
-        drive(
-            self._solver.step,
-            self._solver.look,
-            self._solver.layout,
+        event, day = drive(
+            solver.step,
+            solver.look,
+            solver.layout,
+            solver.logic,
             self._until,
             float(self.tolerance),
-            self._solver.floors,
+            solver.floors,
             np.array([self.model.states.index(drug.adds_to) for drug in drugs], np.int64),
             np.array([drug.lasts_days or drug.infusion_hours / 24 for drug in drugs], float),
             np.array([bool(drug.lasts_days) for drug in drugs], bool),
@@ -91,6 +101,12 @@ class Batch:
             np.array(days, float),
             out,
         )
+        if event >= 0:
+            self.model.fail(
+                f"the event {list(self.model.events)[event]!r} never settles: on day {day:.6g} it fires again "
+                "and again with next to no time between. Make what it sets lie well clear of its own "
+                "condition, and of those of the events that set it off."
+            )
         self.day = float(days[-1])
         return out
 
@@ -101,16 +117,39 @@ class Batch:
         return matrix
 
 
+def _compile(model: Model, watch: bool) -> _Compiled:
+    step, look, layout, graph = write_program(model, model.watched if watch else [])
+    changes, events = [event.changes for event in model.events.values()], model.spec.events.values()
+    logic = Logic(
+        np.array([switch.kind for switch in graph.switches], np.int64),
+        graph.steering,
+        _least(model),
+        np.cumsum([0, *map(len, changes)], dtype=np.int64),
+        np.array([model.states.index(state) for each in changes for state in each], np.int64),
+        np.array([event.persistent for event in events], bool),
+        np.array([event.values_from_trigger for event in events], bool),
+    )
+    return _Compiled(address_of(step), address_of(look), layout, logic, graph.constants, _floors(model))
+
+
+def _least(model: Model) -> float:
+    """A thousandth of the model's smallest quantity."""
+    typical = model.typical
+    sizes = np.abs(
+        [*(typical[name] for name in model.states), *(size(typical) for size in model.standard_doses), 1.0]
+    )
+    return float(1e-3 * sizes[sizes > 0].min())
+
+
 def _floors(model: Model) -> Floats:
     """For each state, the size below which its error is held in absolute terms.
 
-    It is a thousandth of the model's smallest quantity. A state that can grow back, as a tumour does
-    from a fraction of a cell, gets a floor that is lower by more than it can grow during the course.
+    It is the least quantity that counts. A state that can grow back, as a tumour does from a fraction
+    of a cell, gets a floor that is lower by more than it can grow during the course.
     """
     typical = model.typical
     start = np.array([typical[name] for name in model.states])
-    sizes = np.abs([*start, *(size(typical) for size in model.standard_doses), 1.0])
-    floor = 1e-3 * sizes[sizes > 0].min()
+    floor = _least(model)
     growth = np.zeros(len(start))
     for i, equation in enumerate(model.equations):
         # The state at two small values, with the others as on day 0 and nearly absent.

@@ -13,13 +13,14 @@ from oncourse.dosing.model.expression import NUMPY
 
 LANES = 8
 VECTOR, MASK = f"<{LANES} x double>", f"<{LANES} x i1>"
+NO_LANES = "zeroinitializer"
 
 _INSTRUCTIONS = {"+": "fadd", "-": "fsub", "*": "fmul", "/": "fdiv"}
 _PREDICATES = {"<": "olt", "<=": "ole", ">": "ogt", ">=": "oge", "==": "oeq", "!=": "une"}
 _INTRINSICS = {name: name for name in ("exp", "log", "log10", "log2", "sqrt", "sin", "cos", "floor", "ceil")}
-_INTRINSICS |= {"abs": "fabs", "pow": "pow"}
+_INTRINSICS |= {"abs": "fabs", "pow": "pow", "asin": "asin", "acos": "acos", "atan": "atan"}
 # A state that decays to zero may overshoot by this much, and must not make its root undefined.
-_OVERSHOOT = 1e-9
+OVERSHOOT = 1e-9
 
 
 @dataclass(frozen=True)
@@ -150,7 +151,7 @@ class Code:
         return product if n >= 0 else 1 / product
 
     def _lifted(self, a: Value) -> Value:
-        return self.where(self.both(self.test("<", a, 0), self.test(">", a, -_OVERSHOOT)), 0, a)
+        return self.where(self.both(self.test("<", a, 0), self.test(">", a, -OVERSHOOT)), 0, a)
 
     def _call(self, function: str, *values: Value) -> Value:
         name = f"@llvm.{_INTRINSICS[function]}.v{LANES}f64"

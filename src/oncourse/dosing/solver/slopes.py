@@ -13,18 +13,16 @@ class Dual(NamedTuple):
 
 
 def differentiating(code: Code) -> Callable[..., Dual]:
-    """The arithmetic of Duals, for `Expression.fold`."""
+    """The arithmetic of Duals, for the terms of a Graph."""
 
     def apply(operation: str, *operands: Dual) -> Dual:
         if operation == "number":
             return Dual(code.number(*operands), {})  # type: ignore[arg-type]
         values = [each.value for each in operands]
         result = code.apply(operation, *values)
-        if operation in ("if", "min", "max"):
-            *_, first, second = operands
-            chosen = (
-                code.test("!=", values[0], 0) if operation == "if" else code.test("==", result, values[0])
-            )
+        if operation == "if":
+            _, first, second = operands
+            chosen = code.test("!=", values[0], 0)
             variables = first.slopes | second.slopes
             picked = {
                 j: code.where(chosen, first.slopes.get(j, 0), second.slopes.get(j, 0)) for j in variables
@@ -32,7 +30,8 @@ def differentiating(code: Code) -> Callable[..., Dual]:
             return Dual(result, picked)
         slopes: dict[int, Value] = {}
         for position, operand in enumerate(operands):
-            if operand.slopes and (partial := _partial(code, operation, position, values, result)):
+            if operand.slopes:
+                partial = _partial(code, operation, position, values, result)
                 for j, slope in operand.slopes.items():
                     slopes[j] = slope * partial + slopes.get(j, 0)
         return Dual(result, slopes)
@@ -40,11 +39,11 @@ def differentiating(code: Code) -> Callable[..., Dual]:
     return apply
 
 
-def _partial(code: Code, operation: str, position: int, values: list[Value], result: Value) -> Value | None:
-    """The derivative of `result` by the operand at `position`, or None for a step function."""
+def _partial(code: Code, operation: str, position: int, values: list[Value], result: Value) -> Value:
+    """The derivative of `result` by the operand at `position`. Switches have none, being held."""
     a, b = values[0], values[-1]
     match operation, position:
-        case ("+", _) | ("-", 0):
+        case ("+", _) | ("-", 0) | ("floor", _):  # a floor that is not held is that of a large count
             return code.number(1)
         case ("-", 1) | ("neg", _):
             return code.number(-1)
@@ -59,18 +58,20 @@ def _partial(code: Code, operation: str, position: int, values: list[Value], res
             return code.finite_or_zero(result * code.apply("log", a))
         case "sqrt", _:
             return code.finite_or_zero(0.5 / result)
-        case "exp", _:
-            return result
+        case "exp", _:  # so that a steep logistic is flat, and not undefined, where its exponential overflows
+            return code.where(code.test("<", result, 1e150), result, 0)
         case (("log" | "log2" | "log10"), _):
             return (1 / math.log(float(operation[3:] or math.e))) / a
-        case "abs", _:
-            return code.where(code.test("<", a, 0), -1, 1)
         case "sin", _:
             return code.apply("cos", a)
         case "cos", _:
             return -code.apply("sin", a)
         case "tan", _:
             return result * result + 1
+        case (("asin" | "acos"), _):
+            return code.finite_or_zero((1 if operation == "asin" else -1) / code.apply("sqrt", -a * a + 1))
+        case "atan", _:
+            return 1 / (a * a + 1)
         case "tanh", _:
             return -result * result + 1
-    return None
+    raise ValueError(operation)

@@ -19,22 +19,25 @@ class Curve(NamedTuple):
         if share in (0, 1):
             return self.end if share else self.start
         a, b, c = self.bends
-        rest = -share + 1
-        return self.start * rest + (self.end + (a + (b + c * share) * share) * rest) * share
+        return self.start + (self.end - self.start + (a + (b + c * share) * share) * (-share + 1)) * share
 
 
-def top(quantity: Callable[[Value | float], Value]) -> tuple[Value, Value]:
+def top(quantity: Callable[[Value | float], Value], *, straight: bool) -> tuple[Value, Value]:
     """The greatest value that a quantity takes in a step, and the share of the step at which it does.
 
     Newton's method climbs the quartic through five samples from the highest of them. The quantity itself
-    is then taken there, so a poor fit cannot invent a peak.
+    is then taken there, so a poor fit cannot invent a peak. One that is `straight` tops out at an end.
     """
-    w = [quantity(share) for share in SHARES]
+    shares = (0.0, 1.0) if straight else SHARES
+    w = [quantity(share) for share in shares]
     code = w[0].code
     best, place = w[0], code.number(0)
-    for share, value in zip(SHARES[1:], w[1:], strict=True):
-        place = code.where(code.test(">", value, best), share, place)
-        best = code.apply("max", best, value)
+    for share, value in zip(shares[1:], w[1:], strict=True):
+        higher = code.test(">", value, best)
+        best, place = code.where(higher, value, best), code.where(higher, share, place)
+    best = code.apply("max", best, w[-1])  # only at the ends does an undefined value count
+    if straight:
+        return best, place
     # 12 times the slope is b + c u + d u² + e u³, where u = 4 share - 2.
     near, far = w[3] - w[1], w[4] - w[0]
     near_bend, far_bend = w[3] + w[1] - w[2] * 2, w[4] + w[0] - w[2] * 2

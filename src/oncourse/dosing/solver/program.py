@@ -1,0 +1,233 @@
+"""The two functions that are compiled for a model. Each lane of them has its own time and step size.
+
+`step` tries a step. It takes it if nothing crosses on the way, and otherwise leaves it pending.
+`look` works out, at any point of a pending step, all that the driver needs to finish it.
+"""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from oncourse.dosing.model.expression import TIME, Expression
+from oncourse.dosing.model.model import Model
+from oncourse.dosing.solver.graph import Graph, Motion, Pace, Term, evaluate
+from oncourse.dosing.solver.lanes import NO_LANES, Code, Value
+from oncourse.dosing.solver.layout import (
+    BUDGET,
+    DIP,
+    END,
+    MAX_STEPS,
+    NOW,
+    SHARE,
+    SPAN,
+    STEP,
+    STEPS_A_DAY,
+    STOP,
+    TOLERANCE,
+    Kind,
+    Layout,
+    lay_out,
+)
+from oncourse.dosing.solver.rosenbrock import Attempt, attempt, growth
+from oncourse.dosing.solver.slopes import Dual, differentiating
+from oncourse.dosing.solver.within import Curve, top
+
+# The most that an angle or an exponent moves in a step. Beyond FAR either way, an exponent moves freely.
+# A power's tails fall off more slowly than an exponential's, so it is followed from further away.
+WIDEST_ANGLE, WIDEST_EXPONENT, FAR, FAR_FOR_POWERS = 2, 8, 24, 160
+HUGE = 1e300
+
+
+class Program(NamedTuple):
+    step: str
+    look: str
+    layout: Layout
+    graph: Graph
+
+
+def write_program(model: Model, watched: Sequence[Expression]) -> Program:
+    graph = Graph(model, watched)
+    groups = model.states, watched, graph.switches, model.events, graph.changes, graph.constants, model.drugs
+    layout = lay_out(*map(len, groups))
+    return Program(_Step(model, graph, layout).write(), _Look(model, graph, layout).write(), layout, graph)
+
+
+class _Writer:
+    def __init__(self, model: Model, graph: Graph, layout: Layout) -> None:
+        self.model, self.graph, self.at, self.code = model, graph, layout, Code()
+        self.y = self.load(layout.states, layout.peaks)
+        self.t = self.code.load(NOW)
+        self.ranges = list(
+            zip(self.load(layout.lows, layout.highs), self.load(layout.highs, layout.flipped), strict=True)
+        )
+        self.still: dict[str | int, Value] = dict(enumerate(self.load(layout.held, layout.lows)))
+        self.still |= zip(graph.constants, self.load(layout.constants, layout.rates), strict=True)
+        self.position: dict[str | int, int] = {name: i for i, name in enumerate([*model.states, TIME])}
+
+    def load(self, first: int, last: int) -> list[Value]:
+        return [self.code.load(row) for row in range(first, last)]
+
+    def values(self, terms: Sequence[Term], moving: Callable[[int], Value]) -> list[Value]:
+        """`moving` gives each state by its number, and then the time."""
+
+        def leaf(name: str | int) -> Value:
+            return self.still[name] if name in self.still else moving(self.position[name])
+
+        return evaluate(terms, leaf, self.code.apply)
+
+    def bounded(self, gap: Value) -> Value:
+        """A gap that is undefined counts as far below 0, since a comparison with NaN is false."""
+        return self.code.apply("min", self.code.apply("max", gap, -HUGE), HUGE)
+
+    def overstep(self, switch: int, gap: Value) -> Value:
+        low, high = self.ranges[switch]
+        return self.code.apply("max", self.bounded(gap) - high, low - self.bounded(gap))
+
+
+class _Step(_Writer):
+    def write(self) -> str:
+        """The function returns the lanes that reached their stop, are pending or are stuck."""
+        code, at, t = self.code, self.at, self.t
+        stop, proposed = code.load(STOP), code.load(STEP)
+        last = code.test(">=", proposed * 1.05, stop - t)
+        self.h = h = code.where(last, stop - t, proposed)
+        self.later = code.where(last, stop, t + h)
+        self.tried = tried = self._attempt()
+        error = tried.error
+        for pace in self.graph.paces:
+            error = code.apply("max", code.apply("^", self._haste(pace), 4), error)
+        accepted = code.test("<=", error, 1)
+
+        peaks = self.load(at.peaks, at.held)
+        tops = [self._top(term, lambda it: it, self._settled_state) for term in self.graph.watched]
+        crossing = switching = NO_LANES
+        for peak, (value, _) in zip(peaks, tops, strict=True):
+            crossing = code.either(crossing, code.both(code.test("<=", peak, 0), code.test(">", value, 0)))
+        for j, switch in enumerate(self.graph.switches):
+            tops.append(self._top(switch.gap, functools.partial(self.overstep, j), self._state))
+            switching = code.either(switching, code.test(">", tops[-1][0], 0))
+        crossing = code.either(crossing, switching)
+        pending, taken = code.both(accepted, crossing), code.unless(accepted, crossing)
+        for i, (start, end) in enumerate(zip(tried.start, tried.settled, strict=True)):
+            code.store(at.states + i, code.where(taken, end, start))
+        for j, (peak, (value, _)) in enumerate(zip(peaks, tops, strict=False)):
+            defined = code.both(taken, code.test("==", peak, peak))
+            code.store(at.peaks + j, code.where(defined, code.apply("max", peak, value), peak))
+
+        arrived, following = code.both(accepted, last), h * growth(error)
+        following = code.where(arrived, code.apply("max", following, proposed), following)
+        budget = code.apply("min", code.load(BUDGET) + code.where(taken, h * STEPS_A_DAY, 0), MAX_STEPS) - 1
+        code.store(NOW, code.where(taken, self.later, t))
+        code.store(SPAN, code.where(pending, h, 0))
+        code.store(STEP, following)
+        code.store(BUDGET, budget)
+        stuck = code.either(code.test("<=", budget, 0), code.test("<", following, t * 1e-15 + 1e-30))
+        attend = code.either(code.either(arrived, stuck), pending)
+        if tops:
+            code.finish_unless(pending, attend)
+            code.store(END, self.later)
+            for i in range(len(self.y)):
+                end = code.where(switching, tried.end[i], tried.settled[i])
+                for j, value in enumerate([end, *tried.bends(i)]):
+                    code.store(at.curves + 4 * i + j, value)
+            for j, (value, share) in enumerate(tops):
+                code.store(at.tops + j, value)
+                code.store(at.top_shares + j, share)
+        return code.finish(attend)
+
+    def _attempt(self) -> Attempt:
+        code, at, model, equations = self.code, self.at, self.model, self.graph.equations
+        inflow = [code.number(0)] * len(self.y)
+        for drug, rate in zip(model.spec.drugs.values(), self.load(at.rates, at.curves), strict=True):
+            if drug.infusion_hours:
+                inflow[model.states.index(drug.adds_to)] += rate
+
+        def seed(name: str | int) -> Dual:
+            if name in self.still:
+                return Dual(self.still[name], {})
+            return Dual([*self.y, self.t][self.position[name]], {self.position[name]: code.number(1)})
+
+        def change(point: list[Value], day: Value) -> list[Value]:
+            found = self.values(equations, [*point, day].__getitem__)
+            if self.graph.steering:
+                # A branch may be undefined past the switch that guards it. Steps then shrink up to the
+                # switch, and one too short to matter crosses it.
+                short = code.test("<", self.h, self.t * 1e-12 + 1e-9)
+                found = [code.where(code.both(short, code.test("!=", it, it)), 0, it) for it in found]
+            return [it + flow for it, flow in zip(found, inflow, strict=True)]
+
+        duals = evaluate(equations, seed, differentiating(code))
+        duals = [Dual(it.value + flow, it.slopes) for it, flow in zip(duals, inflow, strict=True)]
+        floors = self.load(at.floors, at.constants)
+        return attempt(self.y, self.t, self.h, duals, change, floors, code.load(TOLERANCE))
+
+    def _state(self, i: int, share: Value | float) -> Value:
+        return Curve(self.y[i], self.tried.end[i], self.tried.bends(i)).at(share)
+
+    def _settled_state(self, i: int, share: Value | float) -> Value:
+        code, start, end = self.code, self.y[i], self.tried.settled[i]
+        value = Curve(start, end, self.tried.bends(i)).at(share)
+        dip = code.load(self.at.floors + i) * code.load(TOLERANCE) * -DIP
+        lowest = code.where(code.test(">=", code.apply("min", start, end), 0), dip, 0)
+        return code.where(code.test(">", value, lowest), code.apply("max", 0, value), value)
+
+    def _top(
+        self, term: Term, shape: Callable[[Value], Value], state: Callable[[int, Value | float], Value]
+    ) -> tuple[Value, Value]:
+        """The greatest value of a convex function of a term in this step, and the share at which it is."""
+
+        def quantity(share: Value | float) -> Value:
+            day = self.later if share == 1 else self.t if share == 0 else self.t + self.h * share
+            [value] = self.values([term], lambda i: state(i, share) if i < len(self.y) else day)
+            return shape(value)
+
+        return top(quantity, straight=term.motion <= Motion.STEADY)
+
+    def _haste(self, pace: Pace) -> Value:
+        """How far an argument moves in this step, as a multiple of what is allowed."""
+        code = self.code
+        high, low = (self._top(pace.argument, it, self._state)[0] for it in (lambda it: it, Value.__neg__))
+        ends = [high, -low]
+        if pace.factor is None:
+            return code.finite_or_zero((ends[0] - ends[1]) * (1 / WIDEST_ANGLE))
+        [factor] = self.values([pace.factor], self.y.__getitem__)
+        ends = [(code.apply("log", abs(it)) if pace.logarithmic else it) * factor for it in ends]
+        far = FAR_FOR_POWERS if pace.logarithmic else FAR
+        first, second = (code.apply("max", -far, code.apply("min", far, it)) for it in ends)
+        return code.finite_or_zero((first - second) * (1 / WIDEST_EXPONENT))
+
+
+class _Look(_Writer):
+    def write(self) -> str:
+        code, at, graph = self.code, self.at, self.graph
+        share = code.load(SHARE)
+        present, over = code.test("==", share, 0), code.test("==", share, 1)
+        point = []
+        for i, start in enumerate(self.y):
+            end, *bends = self.load(at.curves + 4 * i, at.curves + 4 * i + 4)
+            point.append(
+                code.where(present, start, code.where(over, end, Curve(start, end, bends).at(share)))
+            )
+        point.append(code.where(over, code.load(END), self.t + code.load(SPAN) * share))
+
+        def here(terms: Sequence[Term]) -> list[Value]:
+            return self.values(terms, point.__getitem__)
+
+        gaps = here([switch.gap for switch in graph.switches])
+        blurs = [
+            abs(self.values([switch.gap], lambda i: point[i] * (1 + 1e-12))[0] - gap)
+            if switch.kind == Kind.EQUAL
+            else code.number(0)
+            for switch, gap in zip(graph.switches, gaps, strict=True)
+        ]
+        seen = [
+            *point[:-1],
+            *here(graph.watched),
+            *(self.overstep(j, gap) for j, gap in enumerate(gaps)),
+            *map(self.bounded, gaps),
+            *map(code.finite_or_zero, [*here([switch.size for switch in graph.switches]), *blurs]),
+            *here([*graph.triggers, *graph.priorities, *graph.changes]),
+        ]
+        for row, value in zip(range(at.seen_states, at.rows), seen, strict=True):
+            code.store(row, value)
+        return code.finish(NO_LANES)
