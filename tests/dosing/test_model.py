@@ -24,6 +24,7 @@ DOCS = Path(__file__).resolve().parents[2] / "docs"
         ("equations", {"X": "1"}, "'X', which is no state"),
         ("states", {"T": "C", "C": "T"}, "circle"),
         ("parameters", {"T": 1}, "in both"),
+        ("parameters", {"time": 1}, "would stop the clock"),
         ("parameters", {"a b": 1}, "A name is letters"),
         ("parameters", {"r": "1/0"}, "'r' is inf"),
         ("parameters", {"r": True}, "parameters.r"),

@@ -25,7 +25,7 @@ def load_model(source: ModelSource, parameters: str | None = None) -> Model:
     if isinstance(source, Model):
         model = source
     elif isinstance(source, Mapping):
-        model = _build(source, "The model", Path())
+        model = _read(source, "The model", Path())
     else:
         path = BUILT_IN.get(str(source), Path(source))
         if not path.is_file():
@@ -35,7 +35,7 @@ def load_model(source: ModelSource, parameters: str | None = None) -> Model:
         except (tomllib.TOMLDecodeError, RecursionError) as error:
             hint = 'An SBML file goes in one as sbml = "model.xml".' if path.suffix != ".toml" else ""
             raise InputError(f"{source} is not a TOML model file: {error}. {hint}".strip()) from error
-        model = _build({"name": path.stem, **content}, str(source), path.parent)
+        model = _read({"name": path.stem, **content}, str(source), path.parent)
     if parameters is None:
         return model
     sets = model.spec.parameter_sets
@@ -47,7 +47,7 @@ def load_model(source: ModelSource, parameters: str | None = None) -> Model:
 
 def revise(model: Model, **tables: Any) -> Model:
     """A copy of `model` with whole tables of its file replaced."""
-    return _build({**model.spec.model_dump(), **tables}, model.source, Path())
+    return _build(_validate({**model.spec.model_dump(), **tables}, model.source), model.source)
 
 
 def reweigh(model: Model, **weights: Any) -> Model:
@@ -68,24 +68,31 @@ def read_text(path: Path) -> str:
         raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
 
 
-def _build(content: Mapping[str, Any], source: str, folder: Path) -> Model:
+def _read(content: Mapping[str, Any], source: str, folder: Path) -> Model:
     spec = _validate(content, source)
-    own, imported = spec.parameters, None
-    if spec.sbml is not None:
-        from oncourse.dosing.model.sbml import read_sbml
+    tables = {} if spec.sbml is None else _imported(folder / spec.sbml, spec.sbml_time_unit, source)
+    if "time" in spec.parameters and "time" not in tables.get("parameters", {}):
+        raise InputError(
+            f"{source}: [parameters] has 'time', which would stop the clock of that name. Rename it."
+        )
+    merged = {name: {**table, **getattr(spec, name)} for name, table in tables.items()}
+    model = _build(_validate({**content, **merged, "sbml": None, "sbml_time_unit": None}, source), source)
+    if tables:  # a misspelt change to an SBML parameter would otherwise do nothing
+        unused = spec.parameters.keys() - model.used
+        model.check_among("[parameters]", unused, tables["parameters"], "parameter of the SBML file")
+    return model
 
-        path = folder / spec.sbml
-        if not path.is_file():
-            raise InputError(
-                f"{source}: there is no SBML file {path}. Its path is relative to the model file."
-            )
-        tables = read_sbml(read_text(path), str(path), spec.sbml_time_unit)
-        imported = tables["parameters"]
-        merged = {name: {**table, **getattr(spec, name)} for name, table in tables.items()}
-        spec = _validate({**content, **merged, "sbml": None, "sbml_time_unit": None}, source)
+
+def _imported(path: Path, time_unit: str | None, source: str) -> dict[str, dict[str, Any]]:
+    from oncourse.dosing.model.sbml import read_sbml
+
+    if not path.is_file():
+        raise InputError(f"{source}: there is no SBML file {path}. Its path is relative to the model file.")
+    return read_sbml(read_text(path), str(path), time_unit)
+
+
+def _build(spec: ModelFile, source: str) -> Model:
     model = Model(spec, source)
-    if imported is not None:  # a misspelt change to an SBML parameter would otherwise do nothing
-        model.check_among("[parameters]", own.keys() - model.used, imported, "parameter of the SBML file")
     for label, changes in spec.parameter_sets.items():
         model.check_among(f"[parameter_sets.{label}]", changes, model.parameters, "parameter")
     return model
