@@ -51,6 +51,34 @@ def test_a_day_and_an_hour_add_up(toy):
     assert found.C[[1, 3]].tolist() == pytest.approx([5 / np.e, 5 * np.exp([-5, -0.5]).sum()], 1e-5)
 
 
+def test_definitions_are_written_for_each_patient_and_day(content):
+    content["definitions"] = {
+        "left": "T/start(T)",
+        "twice": "2*k",
+        "late": "t > 10",
+        "one": 1,
+        "unasked": "C",
+    }
+    patients = pd.DataFrame({"T": [5, 7], "k": [0, 1]})
+    found = dosing.simulate(content, patients, every=10, definitions=["left", "twice", "late", "one"])
+    assert list(found)[2:] == ["T", "C", "left", "twice", "late", "one"]
+    assert found.left[[0, 1, 2, 5]].tolist() == pytest.approx(np.exp([0, 0.5, 1, -9]), 1e-4)
+    assert found[["twice", "late", "one"]].T.to_numpy().tolist() == [
+        [0, 0, 0, 2, 2, 2],
+        [0, 0, 1] * 2,
+        [1] * 6,
+    ]
+    with pytest.raises(InputError, match="Did you mean 'left'"):
+        dosing.simulate(content, patients, definitions=["lft"])
+
+
+def test_remarks_are_passed_over_unless_the_model_has_that_name(content):
+    content["parameters"]["note"], content["equations"]["T"] = 0, "note + C"
+    patients = pd.DataFrame({"Note": [2], "Remarks": ["checked"], "Nurse's comments": [None]})
+    schedule = pd.DataFrame({"hour": [0], "drug": [1], "notes": ["well"]})
+    assert dosing.simulate(content, patients, schedule)["T"].iloc[-1] == pytest.approx(1e4 + 42.5)
+
+
 def test_the_last_day_is_always_written(toy):
     assert dosing.simulate(toy, ONE, every=7).day.tolist() == [0, 7, 14, 20]
     assert dosing.simulate(toy, ONE, every=99).day.tolist() == [0, 20]

@@ -17,6 +17,7 @@ def simulate(
         typer.Option(metavar="TABLE", help="hour, each drug and perhaps patient. By default, the standard."),
     ] = None,
     every: Annotated[float, typer.Option(metavar="DAYS", help="How often to write the states.")] = 1,
+    definitions: Annotated[str, typer.Option(metavar="A,B", help="Also write these definitions.")] = "",
     out: OutTable = None,
     parameters: Parameters = None,
     jobs: Jobs = -1,
@@ -25,7 +26,8 @@ def simulate(
     from oncourse import dosing, tables
 
     tables.check_output(out, patients, schedule)
-    states = dosing.simulate(dosing.load_model(model, parameters), patients, schedule, every, jobs)
+    names = definitions.replace(",", " ").split()
+    states = dosing.simulate(dosing.load_model(model, parameters), patients, schedule, every, jobs, names)
     for note in states.attrs.pop("notes", []):
         errors.print(f"Note: {note}")
     tables.write_table(states, out)
