@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from oncourse.arrays import Bools, Floats
+from oncourse.cohort.events import DEATH, event_name
 from oncourse.cohort.schema import Schema
 
 
@@ -33,6 +34,27 @@ class Estimand:
     def full(self) -> float:
         """What living to the horizon is worth."""
         return (1.0 if self.alive else self.horizon) * self.survival
+
+    @property
+    def event(self) -> str:
+        """What survival is to be free of, in words."""
+        return event_name(self.schema.study.outcome)
+
+    @property
+    def bounds(self) -> tuple[float, float]:
+        """The least and the most that a patient can gain. A reward that is not 0 or 1 has no bounds."""
+        reward = {name: weight for name, weight in self.schema.study.outcome.reward.items() if weight}
+        if not all(self.schema.column(name).binary for name in reward):
+            return -np.inf, np.inf
+        return sum(min(w, 0.0) for w in reward.values()), self.full + sum(
+            max(w, 0.0) for w in reward.values()
+        )
+
+    @property
+    def binary(self) -> bool:
+        """Whether the goal is a single yes or no."""
+        parts = self.survival + sum(map(bool, self.schema.study.outcome.reward.values()))
+        return parts == 1 and (self.alive or not self.survival) and np.isfinite(self.bounds[1])
 
     def earned(self, time: Floats, event: Bools) -> Floats:
         """What survival is worth, for follow-up that ended in the event or passed the horizon."""
@@ -71,3 +93,29 @@ class Estimand:
             time = values[:, self.schema.index[known.time]] if known.time else settings.landmark or 0.0
             start = np.where(reached, np.fmax(start, time), start)
         return start
+
+
+@dataclass(frozen=True)
+class Words:
+    """How to speak of an event. "Survival", "alive" and "died" are kept for death from any cause."""
+
+    event: str
+
+    def _either(self, of_death: str, otherwise: str) -> str:
+        return of_death if self.event == DEATH else otherwise
+
+    @property
+    def alive(self) -> str:
+        return self._either("alive", f"free of {self.event}")
+
+    @property
+    def died(self) -> str:
+        return self._either("died", "had an event")
+
+    @property
+    def time(self) -> str:
+        return self._either("survival", f"time free of {self.event}")
+
+    @property
+    def share(self) -> str:
+        return self._either("survival", f"the share free of {self.event}")

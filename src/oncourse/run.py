@@ -1,6 +1,6 @@
 """A run: a policy, what it is worth, and the folder that holds both."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -11,13 +11,13 @@ from oncourse.cohort.patients import Cohort
 from oncourse.errors import InputError
 from oncourse.parallel import Workers, one_thread
 from oncourse.qlearning.policy import Policy
+from oncourse.qlearning.provenance import Fingerprints
 from oncourse.twin import Twin, read_patients, simulate
 
 if TYPE_CHECKING:
     import pandas as pd
 
 POLICY, PRIVATE, REPORT = "policy", "private", "report.html"
-_NOT_ARRAYS = "schema", "ids", "notes"
 
 
 @dataclass(frozen=True)
@@ -45,24 +45,19 @@ class Run:
         seed: int = 0,
         jobs: int = 1,
         cluster: str | None = None,
+        new_patients: bool = False,
     ) -> dict[str, Any]:
-        """The policy's value on another cohort's table. With `out`, also write result.json and a report there."""
+        """The policy's value on another cohort's table. With `out`, also write result.json and a report there.
+
+        `new_patients` is as in `oncourse.value`.
+        """
         from oncourse.cohort import load_with
         from oncourse.evaluate.results import value
 
         if out is not None:
             _check_not_a_policy(Path(out))
         cohort = load_with(self.policy.schema, table)
-        result = value(cohort, self.policy, seed, jobs, cluster)
-        if (
-            self.cohort is not None
-            and not result["evaluation"]["relearned"]
-            and (both := _in_both(cohort, self.cohort))
-        ):
-            result["doubts"].append(
-                f"{both} of these patients were among those that the policy was learned from."
-            )
-            result["verdict"] = "inconclusive"
+        result = value(cohort, self.policy, seed, jobs, cluster, new_patients=new_patients)
         if out is not None:
             with storage.writing(Path(out), result) as folder:
                 (folder / REPORT).write_text(_report(result), encoding="utf-8")
@@ -95,21 +90,20 @@ def fit(
     from oncourse.evaluate.results import assess
     from oncourse.evaluate.twin import evaluate_twin
     from oncourse.nuisance.missing import complete_rewards
-    from oncourse.nuisance.segment import in_canonical_order
-    from oncourse.qlearning.induction import check_call, induce, stages_of
+    from oncourse.qlearning.induction import check_call, induce, prepared, remembering, stages_of
     from oncourse.qlearning.registry import resolve
 
     check_call(cohort, seed, bootstrap)
     chosen, workers = resolve(learner, cohort.schema.study), Workers(jobs, cluster)
     workers.check()
-    cohort = in_canonical_order(cohort)
+    cohort = prepared(cohort)
     twin = Twin.fit(cohort, seed, workers)
     with one_thread():
         stages, (reward, _) = stages_of(cohort), complete_rewards(cohort)
         policy = induce(stages, reward, chosen, bootstrap, seed, workers, "Refitting")
         result = assess(stages, reward, policy, seed, workers)
     result["twin"] = evaluate_twin(cohort, twin, policy, seed, workers)
-    return Run(policy, result, twin, cohort)
+    return Run(remembering(policy, cohort), result, twin, cohort)
 
 
 def open_run(folder: str | Path) -> Run:
@@ -123,7 +117,10 @@ def open_run(folder: str | Path) -> Run:
     with storage.reading(folder):
         policy = Policy.open(folder / POLICY)
         twin = Twin.open(policy.schema, folder / POLICY, folder / PRIVATE)
-        return Run(policy, result, twin, _open_patients(policy, result, folder / PRIVATE))
+        cohort = _open_patients(policy, result, folder / PRIVATE)
+        return Run(
+            replace(policy, fingerprints=Fingerprints.of(cohort) if cohort else None), result, twin, cohort
+        )
 
 
 def _report(result: dict[str, Any]) -> str:
@@ -138,29 +135,12 @@ def _check_not_a_policy(folder: Path) -> None:
         raise InputError(f"{folder} holds a policy, which an evaluation would replace. Name a new folder.")
 
 
-def _in_both(first: Cohort, second: Cohort) -> int:
-    """How many patients have the same id and the same record in both. A few can by chance, and count as none."""
-
-    def records(cohort: Cohort) -> set[tuple[str, bytes]]:
-        schema = cohort.schema
-        known = [schema.index[name] for name in schema.stages[0].history]
-        rows = np.nan_to_num(np.column_stack([cohort.time, cohort.reward, cohort.values[:, known]]), nan=-1)
-        names = cohort.ids.astype(str) if schema.study.data.id else np.full(len(cohort), "")
-        return {(name, row.tobytes()) for name, row in zip(names, rows.astype(np.float32), strict=True)}
-
-    ours = records(first)
-    both = len(ours & records(second))
-    # With few distinct records, as when all columns are categories, a match says nothing.
-    return both if both > 0.02 * len(first) and len(ours) > 0.9 * len(first) else 0
-
-
 def _save_patients(cohort: Cohort, policy: Policy, folder: Path) -> None:
     from oncourse.evaluate.agreement import departures
     from oncourse.tables import write_table
 
-    arrays = {
-        each.name: getattr(cohort, each.name) for each in fields(cohort) if each.name not in _NOT_ARRAYS
-    }
+    held = {each.name: getattr(cohort, each.name) for each in fields(cohort) if each.name != "ids"}
+    arrays = {name: array for name, array in held.items() if isinstance(array, np.ndarray)}
     storage.write_arrays(folder / "cohort.safetensors", arrays)
     storage.write_json(folder / "ids.json", cohort.ids.tolist())
     write_table(departures(cohort, policy), folder / "departures.csv")

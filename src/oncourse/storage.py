@@ -15,8 +15,8 @@ from safetensors.numpy import load, save
 
 from oncourse.arrays import Arrays
 from oncourse.errors import InputError
+from oncourse.migration import FORMAT, migrated
 
-FORMAT = 1
 RESULT = "result.json"
 _READ_BACK = ".json", ".safetensors"
 
@@ -81,7 +81,7 @@ def read_result(folder: Path) -> dict[str, Any]:
             # Only files found inside the folder are read, whatever the list names.
             if name in present and name.endswith(_READ_BACK) and _checksum(folder / name) != checksum:
                 raise ValueError(f"{name} has changed since it was written")
-    return result
+        return migrated(result)
 
 
 @contextmanager

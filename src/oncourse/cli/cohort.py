@@ -106,6 +106,8 @@ def check(study: Annotated[Path, typer.Argument(help="The study file.")]) -> Non
 
 
 def _show_outcome(cohort: "Cohort", facts: dict[str, Any]) -> None:
+    from oncourse.estimand import Words
+
     study, follow_up = cohort.schema.study, facts["follow_up"]
     title = f"{study.title}: " if study.title else ""
     events = f", {facts['events']:,} events" if follow_up else ""
@@ -114,32 +116,35 @@ def _show_outcome(cohort: "Cohort", facts: dict[str, Any]) -> None:
     )
     goals = [f"{weight:g} × {name}" for name, weight in study.outcome.reward.items()]
     if follow_up:
+        words = Words(facts["event"])
         horizon = f"{facts['horizon']:.4g} {facts['unit']}".strip()
         goals.insert(
             0,
-            f"mean survival up to {horizon}"
+            f"mean {words.time} up to {horizon}"
             if facts["goal"] == "mean_survival"
-            else f"being alive at {horizon}",
+            else f"being {words.alive} at {horizon}",
         )
     output.print(f"Goal: {' + '.join(goals)}")
     if follow_up:
         median = "not reached" if follow_up["median"] is None else f"{follow_up['median']:.4g}"
         output.print(
             f"Follow-up: median {median} (reverse Kaplan-Meier), longest {follow_up['longest']:.4g}\n"
-            f"At the horizon: {follow_up['events_before_horizon']:,} had died, "
+            f"At the horizon: {follow_up['events_before_horizon']:,} {words.died}, "
             f"{follow_up['censored_before_horizon']:,} were censored, {follow_up['followed_to_horizon']:,} "
             "still followed"
         )
 
 
 def _show_stage(cohort: "Cohort", k: int, facts: dict[str, Any], overlap: dict[str, Any]) -> None:
+    from oncourse.estimand import Words
+
     schema, stage = cohort.schema, facts["stages"][k]
     output.print(f"\nStage {k + 1}, {stage['decision']}: {stage['patients']:,} patients", style="bold")
     flow = {"censored_at_decision": "censored at the decision", "skipped": "not eligible, or skipped it"}
     if k + 1 < len(schema.stages):
         ended = "censored" if facts["follow_up"] else "ended"
         flow |= {
-            "died_before_next": "died before the next stage",
+            "died_before_next": f"{Words(facts['event']).died} before the next stage",
             "censored_before_next": f"{ended} before the next stage",
         }
     if parts := [f"{stage[key]:,} {words}" for key, words in flow.items() if stage[key]]:

@@ -49,6 +49,8 @@ def fit(
         errors.print(f"Note: {note}")
     fitted = run.fit(cohort, learner, bootstrap, seed, jobs, cluster)
     fitted.save(out)
+    for note in fitted.result["notes"][len(cohort.notes) :]:
+        errors.print(f"Note: {note}")
     show_verdict(fitted.result, out)
 
 
@@ -92,6 +94,13 @@ def evaluate(
     run: RunFolder,
     table: Annotated[Path, typer.Argument(help="Another cohort, with the columns of the training table.")],
     out: Annotated[Path, typer.Option(metavar="DIR", help="A new folder for the report and result.json.")],
+    new_patients: Annotated[
+        bool,
+        typer.Option(
+            "--new-patients",
+            help="Vouch that the policy was learned from none of them, where that cannot be checked.",
+        ),
+    ] = False,
     seed: Seed = 0,
     jobs: Jobs = -1,
     cluster: Cluster = None,
@@ -99,7 +108,7 @@ def evaluate(
     """Validate a policy on another hospital's cohort."""
     from oncourse.run import open_run
 
-    result = open_run(run).evaluate(table, out, seed, jobs, cluster)
+    result = open_run(run).evaluate(table, out, seed, jobs, cluster, new_patients)
     for note in result["notes"]:
         errors.print(f"Note: {note}")
     show_verdict(result, out)

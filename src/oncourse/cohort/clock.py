@@ -1,22 +1,16 @@
-"""Times and dates on the outcome's clock, the event, and the horizon."""
-
-import difflib
-import re
+"""Times and dates on the outcome's clock, and the horizon."""
 
 import numpy as np
 
 from oncourse.arrays import Bools, Floats
-from oncourse.cohort.columns import learn_levels
-from oncourse.cohort.conditions import named_levels
 from oncourse.cohort.reader import Reader
-from oncourse.errors import InputError, suggest
-from oncourse.tables.cells import Cells
+from oncourse.errors import InputError
 from oncourse.tables.dates import DAYS, date
 from oncourse.tables.numbers import number, to_floats
-from oncourse.tables.spelling import fold, key, locate
+from oncourse.tables.spelling import fold
 
-DEAD = re.compile(r"(dead|died|deceased|death|expired)\b.*|dod|doc")
-ALIVE = re.compile(r"(alive|living|censored|lost)\b.*")
+SAME_TIME = 1e-6
+"""Two times are one if they differ by less than this share, as they may after single precision."""
 _SERIAL = 20_000
 """Where time is counted from a date, a number this large is a spreadsheet's date, from 1954 on."""
 
@@ -77,62 +71,22 @@ def read_time(reader: Reader, name: str) -> tuple[Floats, bool]:
     return times, True
 
 
-def read_follow_up(reader: Reader) -> tuple[Floats, Bools, bool]:
-    """Each patient's time and event, and whether the times were dates."""
-    outcome = reader.study.outcome
-    if outcome.time is None or outcome.event is None:
-        return np.zeros(len(reader.table)), np.zeros(len(reader.table), dtype=bool), False
-    time, dated = read_time(reader, outcome.time)
-    name, wanted = outcome.event.column, outcome.event.values
-    cells = reader.cells(name, known=True)
-    by_presence = wanted == ["*"]
-    for column, blank in (outcome.time, np.isnan(time)), (name, ~cells.filled() & (not by_presence)):
-        if blank.any():
-            remedy = f'exclude = {{ "{column}" = [""] }} under [data]'
-            reader.refuse(
-                column, blank, f"the outcome is blank. Fill it in, or leave such patients out with {remedy}."
-            )
-    if by_presence:
-        reader.notes.append(
-            f"Any entry in {name!r} is the event ({cells.filled().sum():,}), and a blank is censored."
-        )
-        return time, cells.filled(), dated
-    levels = learn_levels(reader, name, cells)
-    absent = [value for value in wanted if not named_levels(value, levels)]
-    if absent and (not reader.inherited or absent == wanted):
+def read_follow_up(reader: Reader) -> tuple[Floats, bool]:
+    """Each patient's time, and whether the times were dates."""
+    if (name := reader.study.outcome.time) is None:
+        return np.zeros(len(reader.table)), False
+    time, dated = read_time(reader, name)
+    reader.refuse_blanks(name, np.isnan(time), "the outcome")
+    if not dated and calendar_years(time):
         raise InputError(
-            f"{reader.table.name}, column {name!r}: the event value {absent[0]!r} never occurs. "
-            f"{suggest(absent[0], levels)}"
+            f"{reader.table.name}, column {name!r} holds calendar years, {time.min():g} to {time.max():g}. "
+            "Under [outcome], time must be the length of follow-up, or the date on which it ended."
         )
-    events = [
-        levels[index]
-        for index in sorted({index for value in wanted for index in named_levels(value, levels)})
-    ]
-    _check_event_values(reader, name, cells, levels, events)
-    event = _is_event(cells, levels, events)
-    others = ", ".join(repr(level) for level in levels if level not in events)
-    censored = f"{others} is censored ({(~event).sum():,})" if others else "nobody is censored"
-    reader.notes.append(
-        f"In {name!r}, {', '.join(map(repr, events))} is the event ({event.sum():,}) and {censored}."
-    )
-    if [key(level) for level in levels] == ["1", "2"] and events == [levels[0]]:
-        reader.notes.append(
-            f"Check that 1 is the event in {name!r}: R's survival package takes 2 for the event."
-        )
-    return time, event, dated
+    return time, dated
 
 
-def has_died(reader: Reader) -> Bools:
-    """Whose event is on record, in a table that need not have the outcome at all."""
-    event = reader.study.outcome.event
-    if event is None or not reader.has(event.column):
-        return np.zeros(len(reader.table), dtype=bool)
-    cells = reader.cells(event.column, known=True)
-    died = [
-        DEAD.fullmatch(fold(text)) is not None or any(named_levels(value, (text,)) for value in event.values)
-        for text in cells.texts
-    ]
-    return cells.spread(died, False)
+def calendar_years(values: Floats) -> bool:
+    return bool(np.nanmin(values) >= 1900 and np.nanmax(values) <= 2100)
 
 
 def default_horizon(time: Floats, event: Bools) -> float:
@@ -208,32 +162,3 @@ def _days(reader: Reader, name: str) -> Floats:
 def _refuse_negative(reader: Reader, name: str, times: Floats, cause: str) -> None:
     if (times < 0).any():
         reader.refuse(name, times < 0, f"{cause}, or exclude the patient.")
-
-
-def _is_event(cells: Cells, levels: tuple[str, ...], events: list[str]) -> Bools:
-    return cells.spread([levels[locate(text, levels) or 0] in events for text in cells.texts], False)
-
-
-def _check_event_values(
-    reader: Reader, name: str, cells: Cells, levels: tuple[str, ...], events: list[str]
-) -> None:
-    """Every value that is not the event counts as censored, so a mistyped death must not pass as one."""
-    deadly = any(DEAD.fullmatch(fold(level)) for level in events)
-    for place, text in enumerate(cells.texts):
-        if levels[locate(text, levels) or 0] in events:
-            if ALIVE.fullmatch(fold(text)):
-                reader.refuse(
-                    name,
-                    cells.first(place),
-                    f"{text!r} cannot be the event. Under `is`, list the values that mean death.",
-                )
-        elif len(levels) > 2 and not ALIVE.fullmatch(fold(text)) and number(text) is None:
-            alike = difflib.get_close_matches(fold(text), [fold(level) for level in events], cutoff=0.75)
-            if alike or (deadly and DEAD.fullmatch(fold(text))):
-                reader.refuse(
-                    name,
-                    cells.first(place),
-                    f"{text!r:.60} would count as censored, though it looks like the event {events[0]!r}. "
-                    "Add it to "
-                    f'the event\'s values, or recode it to "censored" under [columns."{name}"].',
-                )

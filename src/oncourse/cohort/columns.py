@@ -8,7 +8,7 @@ import numpy as np
 from oncourse import limits
 from oncourse.arrays import Floats
 from oncourse.cohort.reader import Reader
-from oncourse.cohort.schema import Column
+from oncourse.cohort.schema import Column, allocation_columns
 from oncourse.cohort.study import Study
 from oncourse.errors import InputError, suggest
 from oncourse.tables.cells import Cells
@@ -28,7 +28,13 @@ def roles(study: Study, selection: bool = True) -> dict[str, Role]:
     named = [
         name
         for stage in study.stages
-        for name in (*stage.covariates, stage.time, stage.decision, *stage.eligible)
+        for name in (
+            *stage.covariates,
+            stage.time,
+            stage.decision,
+            *stage.eligible,
+            *allocation_columns(stage),
+        )
     ]
     named += [name for rule in study.rules for name in (*rule.if_any, *rule.if_all)]
     named += [
@@ -37,7 +43,8 @@ def roles(study: Study, selection: bool = True) -> dict[str, Role]:
     ]
     found: dict[str, Role] = dict.fromkeys(filter(None, named), "covariate")
     found |= {name: found.get(name, "secondary") for name in outcome.secondary}
-    found |= dict.fromkeys(outcome.reward, "reward")
+    exact = [name for stage in study.stages for case in stage.allocations for name in case.columns]
+    found |= dict.fromkeys([*outcome.reward, *exact], "reward")
     found |= {stage.time: "time" for stage in study.stages if stage.time}
     return found | {stage.decision: "decision" for stage in study.stages}
 

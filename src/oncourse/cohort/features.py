@@ -145,6 +145,15 @@ class Encoder(BaseModel):
         components = [tuple(block.columns) for block in self.blocks for _ in block.loadings]
         return [tuple(part.column for part in product) for product in self.products] + components
 
+    @property
+    def factors(self) -> list[list[int]]:
+        """For each unordered column with several indicators, their places among the features."""
+        places: dict[int, list[int]] = {}
+        for feature, (part, *others) in enumerate(self.products):
+            if not others and part.kind != "value":
+                places.setdefault(part.column, []).append(feature)
+        return [features for features in places.values() if len(features) > 1]
+
 
 def commonest_first(codes: Floats) -> list[int]:
     """The codes that occur, by falling count and then by first appearance, so that labels play no part."""

@@ -15,13 +15,26 @@ from numpy.typing import NDArray
 
 from oncourse import limits
 from oncourse.arrays import Bools, Floats, Ints
-from oncourse.cohort import clock, conditions, long, names, rules, selection
+from oncourse.cohort import (
+    clock,
+    conditions,
+    events,
+    immortal,
+    initiation,
+    long,
+    names,
+    randomisation,
+    rules,
+    sampling,
+    selection,
+)
 from oncourse.cohort.columns import UNSEEN, Role, learn_column, read_column, refuse_unseen, roles
 from oncourse.cohort.patients import Cohort
 from oncourse.cohort.reader import Reader, patients
 from oncourse.cohort.schema import Column, Schema, Stage
 from oncourse.cohort.settling import settled
 from oncourse.cohort.study import Study, read_study
+from oncourse.cohort.survey import Survey
 from oncourse.cohort.timeline import Timeline
 from oncourse.errors import InputError, suggest
 from oncourse.tables import Source, read_table
@@ -45,7 +58,7 @@ def load(study: str | PathLike[str] | Mapping[str, Any] | Study, data: Source | 
     study = names.matched(study, table, source)
     reader, ids, notes = _selected(Reader(table, study), source)
     study = reader.study
-    time, event, dated = clock.read_follow_up(reader)
+    (time, dated), (event, competing) = clock.read_follow_up(reader), events.read_events(reader)
     used = roles(study)
     for name in study.data.keep.keys() & (used.keys() - roles(study, selection=False).keys()):
         try:
@@ -69,7 +82,8 @@ def load(study: str | PathLike[str] | Mapping[str, Any] | Study, data: Source | 
         study=study, columns=tuple(columns), stages=tuple(stages), horizon=None, unit=unit, sources=sources
     )
     _check_settings(schema, source)
-    cohort = _assembled(reader, schema, ids, values, time, event)
+    schema = initiation.with_landmarks(reader, schema, values, time, event)
+    cohort = _assembled(reader, schema, ids, values, time, event, competing)
     return _finished(reader, settled(reader, cohort, source), notes)
 
 
@@ -80,7 +94,7 @@ def load_with(schema: Schema, table: Source) -> Cohort:
         if not reader.has(name):
             reader.notes.append(f"The table has no {name!r}, so keep and exclude could not be applied to it.")
     reader, ids, notes = _selected(reader, "The study")
-    time, event, _ = clock.read_follow_up(reader)
+    (time, _), (event, competing) = clock.read_follow_up(reader), events.read_events(reader)
     values, used = np.full((len(ids), len(schema.columns)), np.nan, order="F"), roles(schema.study)
     needed = {*schema.stages[-1].history, schema.stages[-1].decision, *schema.study.outcome.reward}
     needed |= {name for k in range(len(schema.stages)) for name in rules.columns_used(schema, k)}
@@ -90,7 +104,7 @@ def load_with(schema: Schema, table: Source) -> Cohort:
         elif column.name in needed or reader.has(column.name):
             cells = read_column(reader, column, used[column.name])
             values[:, position] = cells if column.name in needed else np.where(cells == UNSEEN, np.nan, cells)
-    return _finished(reader, _assembled(reader, schema, ids, values, time, event), notes)
+    return _finished(reader, _assembled(reader, schema, ids, values, time, event, competing), notes)
 
 
 def open_with(schema: Schema, source: Source) -> Reader:
@@ -173,6 +187,9 @@ def _check_settings(schema: Schema, source: str) -> None:
         place = f"{source}: the stage {stage.decision!r}"
         for name, test in settings.eligible.items():
             conditions.check(schema.column(name), test, f"{place}, in eligible,")
+        for case in settings.allocations:
+            for name, test in case.if_all.items():
+                conditions.check(schema.column(name), test, f"{place}, in probabilities,")
         if (
             settings.blank not in {None, "skip", "censor"}
             and locate(str(settings.blank), stage.options) is None
@@ -185,9 +202,16 @@ def _check_settings(schema: Schema, source: str) -> None:
 
 
 def _assembled(
-    reader: Reader, schema: Schema, ids: NDArray[Any], values: Floats, time: Floats, event: Bools
+    reader: Reader,
+    schema: Schema,
+    ids: NDArray[Any],
+    values: Floats,
+    time: Floats,
+    event: Bools,
+    competing: Bools | None,
 ) -> Cohort:
-    line = Timeline(reader, schema, values, time.copy(), event.copy())
+    waiting = initiation.as_of_landmarks(reader, schema, values, time)
+    line = Timeline(reader, schema, values, time.copy(), event.copy(), waiting)
     decisions = values[:, [schema.index[stage.decision] for stage in schema.stages]]
     withdrawn = (line.reached & np.isnan(decisions)).any(axis=1)
     for name in *schema.study.outcome.reward, *schema.study.outcome.secondary:
@@ -210,9 +234,9 @@ def _assembled(
             f"The reward is missing for {patients(missing)}. They stay in the cohort, and are weighted for."
         )
     action = np.fmax(decisions, -1).astype(np.intp)
-    return Cohort(
-        schema, ids, values, line.reached, action, line.start, line.time, line.event, reward, (), line.skipped
-    )
+    record = line.reached, action, line.start, line.time, line.event, reward
+    competing = None if competing is None else competing & line.event
+    return sampling.with_sampling(reader, Cohort(schema, ids, values, *record, (), line.skipped, competing))
 
 
 def _finished(reader: Reader, cohort: Cohort, notes: list[str]) -> Cohort:
@@ -220,4 +244,7 @@ def _finished(reader: Reader, cohort: Cohort, notes: list[str]) -> Cohort:
         clock.check_horizon(reader, cohort.schema.horizon, cohort.time, cohort.event)
     for k in range(len(cohort.schema.stages) if cohort.schema.study.rules else 0):
         rules.check_options(reader, cohort.schema, cohort.values, k, cohort.reached[:, k])
+    sampling.refuse_unnamed_clusters(survey := Survey.of(reader, cohort))
+    cohort = randomisation.borne_out(reader, cohort)
+    immortal.refuse_immortal_time(survey, cohort)
     return replace(cohort, notes=tuple(dict.fromkeys([*notes, *reader.account()])))

@@ -11,11 +11,12 @@ from oncourse.cohort.clock import read_time
 from oncourse.cohort.columns import learn_levels
 from oncourse.cohort.names import renamed
 from oncourse.cohort.reader import Reader
+from oncourse.cohort.sampling import SITE
 from oncourse.cohort.study import Study
 from oncourse.errors import InputError
 from oncourse.tables import Table
 from oncourse.tables.numbers import number
-from oncourse.tables.spelling import locate
+from oncourse.tables.spelling import locate, named
 
 Sources = dict[str, tuple[str, int]]
 
@@ -24,7 +25,8 @@ def plan(study: Study, table: Table) -> tuple[Study, Sources]:
     """Rename a column that several stages use as dose_1, dose_2 and so on, and say which row holds each."""
     stages: dict[str, set[int]] = {}
     for k, stage in enumerate(study.stages):
-        for name in filter(None, (stage.decision, stage.time, *stage.covariates)):
+        stated = [name for case in stage.allocations for name in case.columns]
+        for name in filter(None, (stage.decision, stage.time, stage.started, *stage.covariates, *stated)):
             stages.setdefault(table.find(name) or name, set()).add(k)
     sources: Sources = {}
 
@@ -39,7 +41,7 @@ def plan(study: Study, table: Table) -> tuple[Study, Sources]:
             and 0 < int(numbered[2]) <= len(study.stages)
         ):
             sources[name] = numbered[1], int(numbered[2]) - 1
-        elif used and role != "[columns]" and not role.startswith("outcome"):
+        elif used and role != "[columns]" and not role.startswith(("outcome", "data")):
             if len(used) > 1 and stage is None and role != "keep" and role != "exclude":
                 raise InputError(
                     f"{name!r} has a value at each stage. In {role}, say which: '{name}_{used[0] + 1}' or "
@@ -49,7 +51,7 @@ def plan(study: Study, table: Table) -> tuple[Study, Sources]:
             wide = f"{name}_{row + 1}" if len(used) > 1 else name
             sources[wide] = name, row
             return wide
-        elif role == "eligible" and stage is not None:
+        elif role in ("eligible", "probabilities") and stage is not None:
             sources.setdefault(name, (name, -1 - stage))
         return name
 
@@ -79,6 +81,9 @@ def widen(reader: Reader, sources: Sources) -> Table:
     outcomes = {table.find(reader.source(name)) for name in study.outcome.columns}
     others = [
         study.data.id,
+        study.data.cluster or None,
+        study.data.weight,
+        *(name for name in table.headers if named(name, SITE)),
         study.outcome.start,
         *study.outcome.columns,
         *study.data.keep,

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
-from oncourse.cohort.schema import known_at
+from oncourse.cohort.schema import allocation_columns, known_at
 from oncourse.cohort.study import Study
 from oncourse.errors import InputError, suggest
 from oncourse.tables import Table
@@ -28,9 +28,17 @@ def renamed(study: Study, rename: Rename) -> Study:
 
     content: dict[str, Any] = study.model_dump()
     for k, stage in enumerate(content["stage"]):
-        stage |= {key: one(stage[key], key, k) for key in ("decision", "time")}
+        stage |= {key: one(stage[key], key, k) for key in ("decision", "time", "started")}
         stage["covariates"] = each(stage["covariates"], "covariates", k)
         stage["eligible"] = keys(stage["eligible"], "eligible", k)
+        stated = stage["probabilities"]
+        for case in stated if isinstance(stated, list) else [{"if_all": {}, "give": stated or {}}]:
+            case["if_all"] = keys(case["if_all"], "probabilities", k)
+            case["give"] |= {
+                option: rename(name, "probabilities", k)
+                for option, name in case["give"].items()
+                if isinstance(name, str)
+            }
     outcome, data = content["outcome"], content["data"]
     outcome |= {key: one(outcome[key], f"outcome.{key}") for key in ("time", "start")}
     outcome |= {
@@ -39,7 +47,7 @@ def renamed(study: Study, rename: Rename) -> Study:
     }
     if outcome["event"]:
         outcome["event"]["column"] = one(outcome["event"]["column"], "outcome.event")
-    data |= {key: one(data[key], f"data.{key}") for key in ("id", "stage")}
+    data |= {key: one(data[key], f"data.{key}") for key in ("id", "stage", "cluster", "weight") if data[key]}
     data |= {key: keys(data[key], key) for key in ("keep", "exclude")}
     for rule in content["rule"]:
         rule |= {key: keys(test, f"the rule {rule['name']!r}") for key, test in rule.items() if key != "name"}
@@ -54,8 +62,8 @@ def expanded(study: Study, table: Table) -> Study:
     """The study with its patterns, and the names of its blocks, replaced by the columns they stand for."""
     headers = [*table.headers, *(name for name, settings in study.columns.items() if settings.source)]
     outcome = study.outcome
-    taken = [study.data.id, study.data.stage, outcome.start, *outcome.columns]
-    taken += [name for stage in study.stages for name in (stage.decision, stage.time)]
+    taken = [study.data.id, study.data.stage, study.data.weight, outcome.start, *outcome.columns]
+    taken += [name for stage in study.stages for name in (stage.decision, stage.time, stage.started)]
     reserved = {table.find(name) or name for name in taken if name}
 
     def expand(name: str, later: Iterable[str] = ()) -> list[str]:
@@ -125,8 +133,9 @@ def _check_roles(study: Study, source: str) -> None:
     known = known_at(study)
     for k, stage in enumerate(study.stages):
         future = {*decisions[k:], *(each.time for each in study.stages[k + 1 :])}
+        future |= {each.started for each in study.stages[k:]}
         future |= {outcome.time, outcome.event.column} if outcome.event else set()
-        for name in *stage.covariates, *stage.eligible:
+        for name in *stage.covariates, *stage.eligible, *allocation_columns(stage):
             if name == study.data.id:
                 raise InputError(
                     f"{source} uses the id {name!r} for {stage.decision!r}, but it says nothing of a "
@@ -157,6 +166,13 @@ def _check_roles(study: Study, source: str) -> None:
         raise InputError(
             f"{source}: subgroups by {study.data.id!r} would put each patient in the report. Remove it."
         )
+    starts = {stage.started for stage in study.stages}
+    for name in study.evaluation.subgroups:
+        if known[name] or name in starts:
+            raise InputError(
+                f"{source}: subgroups names {name!r}, which is not known before the first decision. Treatment "
+                "can change who is in such a group, so a gain within it means nothing. Remove it there."
+            )
     covariates = {name for stage in study.stages for name in stage.covariates}
     claimed: set[str] = set()
     for block in study.pca:

@@ -1,6 +1,7 @@
 """Checked patient histories, as arrays."""
 
 from dataclasses import dataclass, fields, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -51,13 +52,36 @@ class Cohort(Patients):
     time: Floats
     """End of follow-up, not cut at the horizon. 0 when the outcome is a reward alone."""
     event: Bools
-    """Whether follow-up ended in the event."""
+    """Whether follow-up ended in the event, or in a competing one."""
     reward: Floats
     """The weighted sum of the reward columns: 0 if the study has none, NaN if one of them is blank."""
     notes: tuple[str, ...] = ()
     """Every repair and exclusion, as a sentence. They are shared with the report, so they name no patient."""
     skipped: Bools | None = None
     """(patients, stages): came as far as this decision, but was not eligible for it or passed it by."""
+    competing: Bools | None = None
+    """Whether the event was a competing one, where the study declares any."""
+    cluster: Ints | None = None
+    """A number for each group of dependent patients."""
+    sampling_weight: Floats | None = None
+
+    @cached_property
+    def weight(self) -> Floats:
+        """Case weights that add up to Kish's effective size, so that a likelihood claims no more than it knows."""
+        if (weight := self.sampling_weight) is None:
+            return np.ones(len(self))
+        return np.asarray(weight * weight.sum() / max(weight @ weight, 1e-300))
+
+    @cached_property
+    def units(self) -> Ints | None:
+        """The groups that a fold or a resample keeps whole, numbered by first appearance. None for patients.
+
+        Where the models adjust for the cluster, they could say nothing of one that was left out whole.
+        """
+        if self.cluster is None or self.schema.clusters_adjusted:
+            return None
+        _, first, codes = np.unique(self.cluster, return_index=True, return_inverse=True)
+        return np.asarray(np.argsort(np.argsort(first))[codes])
 
 
 @dataclass(frozen=True)

@@ -7,14 +7,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from oncourse.arrays import Bools, Floats, Ints
-from oncourse.cohort import clock, rules, selection
+from oncourse.cohort import clock, events, initiation, rules, selection
 from oncourse.cohort.columns import UNSEEN, read_column, refuse_unseen, roles
 from oncourse.cohort.conditions import in_words
 from oncourse.cohort.loading import open_with
 from oncourse.cohort.patients import Queries
 from oncourse.cohort.reader import Reader
 from oncourse.cohort.schema import Schema
-from oncourse.cohort.timeline import SAME_TIME
 from oncourse.errors import InputError, suggest
 from oncourse.tables import Source
 from oncourse.tables.spelling import fold, locate
@@ -70,6 +69,7 @@ def _read(reader: Reader, schema: Schema, asked: int | None) -> tuple[Floats, In
                 if role == "time"
                 else read_column(reader, column, role)
             )
+    _settle_decisions(reader, schema, values)
     course = _Course(reader, schema, values)
     stages, notes = course.next_decision() if asked is None else course.decision(asked)
     for k in np.unique(stages[stages >= 0]).tolist():
@@ -105,6 +105,18 @@ def _read(reader: Reader, schema: Schema, asked: int | None) -> tuple[Floats, In
                 f"The table has no {name}, so the patient is assumed to be within the study.",
             )
     return values, stages, notes
+
+
+def _settle_decisions(reader: Reader, schema: Schema, values: Floats) -> None:
+    """A blank that the study recodes is a decision still to be made, unless a later one is on record."""
+    later = np.zeros(len(values), bool)
+    for k, stage in reversed(list(enumerate(schema.stages))):
+        decision, settings = values[:, schema.index[stage.decision]], schema.study.stages[k]
+        if "" in reader.settings(stage.decision).recode and reader.has(stage.decision):
+            decision[~reader.cells(stage.decision, known=True, recoded=False).filled() & ~later] = np.nan
+        if settings.started and stage.untreated and reader.has(settings.started):
+            initiation.count_as_of_landmark(schema, k, decision, clock.read_time(reader, settings.started)[0])
+        later |= ~np.isnan(values[:, schema.index[stage.time or stage.decision]])
 
 
 def _add(notes: NDArray[np.object_], rows: Bools | Ints, sentence: str) -> None:
@@ -145,7 +157,7 @@ class _Course:
             if settings.time:
                 when = self.column(settings.time)
                 when[self.passed[k]] = np.nan
-                if (early := when < now * (1 - SAME_TIME)).any():
+                if (early := when < now * (1 - clock.SAME_TIME)).any():
                     self.reader.refuse(
                         settings.time,
                         early,
@@ -234,7 +246,7 @@ class _Course:
 
     @cached_property
     def _dead(self) -> Bools:
-        return clock.has_died(self.reader)
+        return events.has_ended(self.reader)
 
     def refuse_unseen(self, stages: Ints) -> None:
         """A level that training never saw is an error where it bears on the answer, and a blank elsewhere."""

@@ -46,7 +46,13 @@ class Reader:
         return self.table.find(self.source(name)) is not None
 
     def cells(
-        self, name: str, *, numeric: bool = False, levels: Collection[str] = (), known: bool = False
+        self,
+        name: str,
+        *,
+        numeric: bool = False,
+        levels: Collection[str] = (),
+        known: bool = False,
+        recoded: bool = True,
     ) -> Cells:
         """A column with its blanks found and its values recoded. With `known`, "unknown" is a blank."""
         settings, source = self.settings(name), self.source(name)
@@ -59,7 +65,7 @@ class Reader:
         if known:
             missing += sorted(UNKNOWN.intersection(map(fold, cells.texts)).difference(map(fold, values)))
         cells, self.repairs[name] = cells.blanked(missing, values)
-        return _recoded(cells, recode) if recode else cells
+        return _recoded(cells, recode) if recode and recoded else cells
 
     def days(self, name: str, cells: Cells, serial: bool = False) -> Floats:
         """The dates among `cells` as days since 1970, and NaN for the rest."""
@@ -78,6 +84,13 @@ class Reader:
         more = f" The same holds for {others:,} more." if others else ""
         with self.blaming(name):
             raise CellError(rows if isinstance(rows, int) else int(np.argmax(rows)), cause + more)
+
+    def refuse_blanks(self, name: str, blank: Bools, what: str) -> None:
+        if blank.any():
+            remedy = f'exclude = {{ "{name}" = [""] }} under [data]'
+            self.refuse(
+                name, blank, f"{what} is blank. Fill it in, or leave such patients out with {remedy}."
+            )
 
     def account(self) -> list[str]:
         """Every repair so far, in sentences that name no patient."""

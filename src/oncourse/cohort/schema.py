@@ -5,7 +5,7 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict
 
-from oncourse.cohort.study import Study
+from oncourse.cohort.study import StageSettings, Study
 
 
 class Column(BaseModel):
@@ -26,7 +26,7 @@ class Column(BaseModel):
 
 
 class Stage(BaseModel):
-    """One decision. Every field but `options` names columns."""
+    """One decision. Every field but `options` and `untreated` names columns."""
 
     model_config = ConfigDict(frozen=True)
 
@@ -37,6 +37,8 @@ class Stage(BaseModel):
     """First known at this stage."""
     history: tuple[str, ...]
     """All that a model may use here: covariates so far, earlier decisions, and stage times so far."""
+    untreated: str | None = None
+    """With `started`: the option of those whose treatment has not begun by the landmark."""
 
 
 class Block(BaseModel):
@@ -65,6 +67,8 @@ class Schema(BaseModel):
     blocks: tuple[Block, ...] = ()
     sources: dict[str, tuple[str, int]] = {}
     """In the long layout: the column of the table, and the stage whose row holds it."""
+    clusters_adjusted: bool = False
+    """A covariate tells the clusters apart, so that a model must see some patients of each."""
 
     @cached_property
     def index(self) -> dict[str, int]:
@@ -90,9 +94,14 @@ def known_at(study: Study) -> dict[str, int]:
     for name in study.outcome.columns:
         known.setdefault(name, len(study.stages))
     for position, stage in enumerate(study.stages):
-        for name in stage.eligible:
+        for name in *stage.eligible, *allocation_columns(stage):
             known.setdefault(name, position)
     premises = (name for rule in study.rules for name in (*rule.if_any, *rule.if_all))
     for name in *premises, *study.data.keep, *study.data.exclude, *study.evaluation.subgroups:
         known.setdefault(name, 0)
     return known
+
+
+def allocation_columns(stage: StageSettings) -> list[str]:
+    """The columns on which a stage's stated probabilities rest."""
+    return [name for case in stage.allocations for name in (*case.if_all, *case.columns)]

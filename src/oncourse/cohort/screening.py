@@ -5,16 +5,23 @@ import re
 import numpy as np
 
 from oncourse.arrays import Bools, Floats
+from oncourse.cohort.immortal import TIME_NAMES, within_follow_up
 from oncourse.cohort.patients import Cohort
 from oncourse.cohort.schema import Column, Schema
 from oncourse.errors import InputError
-from oncourse.tables.spelling import fold
+from oncourse.glm.design import Design
+from oncourse.glm.strata import Strata
+from oncourse.tables.spelling import fold, named
 
 SAMPLE = 20_000
 AFTERWARDS = re.compile(
     r"death|dead|died|deceas|vital.?stat|surviv|censor|follow.?up|last.?(contact|seen)|(^|[^a-z])(os|fu)($|[^a-z])"
 )
 """Names that need less evidence."""
+LATER_NAMES = (
+    r"post\w*|after|recur\w*|relaps\w*|progress\w*|respon\w*|toxic\w*|adverse|complicat\w*|complet\w*|"
+    r"adheren\w*|complian\w*|salvage|unplanned|outcome|cause|death|dead|died"
+)
 
 
 def refuse_leaks(cohort: Cohort, source: str) -> None:
@@ -30,6 +37,10 @@ def refuse_leaks(cohort: Cohort, source: str) -> None:
             if study.outcome.time is not None:
                 left = time - cohort.start[rows, k] if stage.time else None
                 how = gives_away(schema.column(name), values, time, event, left)
+                if named(name, TIME_NAMES) and within_follow_up(
+                    np.where(values > cohort.start[rows, k], values, np.nan), time
+                ):
+                    how = how or "it is the time of something that happened during follow-up"
             if (k == 0 or study.outcome.time is None) and abs(_correlation(values, reward)) > 0.99999:
                 how = "it is a copy of the reward"
             if how:
@@ -39,6 +50,34 @@ def refuse_leaks(cohort: Cohort, source: str) -> None:
                     "known_before_outcome = true "
                     f'under [columns."{name}"].'
                 )
+
+
+def refuse_late_subgroups(cohort: Cohort, source: str) -> None:
+    """A column of subgroups that is no covariate has nobody's word that it came before treatment."""
+    schema, study = cohort.schema, cohort.schema.study
+    first, rows = study.stages[0], np.flatnonzero(cohort.action[:, 0] >= 0)
+    for name in study.evaluation.subgroups:
+        vouched = name in study.columns and study.columns[name].known_before_outcome
+        if vouched or name in (*first.covariates, *first.eligible, first.time, study.data.cluster):
+            continue
+        values = cohort.values[rows, schema.index[name]]
+        design = Design(
+            np.nan_to_num(values, nan=-1e100)[:, None], cohort.action[rows, 0], len(schema.stages[0].options)
+        )
+        shares = np.tile(design.given.mean(axis=0), (len(rows), 1))
+        how = gives_away(schema.column(name), values, cohort.time[rows], cohort.event[rows])
+        if named(name, LATER_NAMES) or (
+            named(name, TIME_NAMES) and within_follow_up(values, cohort.time[rows])
+        ):
+            how = "so its name suggests"
+        elif Strata(design, [], np.ones(len(rows))).misfits(design.given, shares, 1e-3):
+            how = f"it differs between the options of {first.decision!r}"
+        if how:
+            raise InputError(
+                f"{source}, column {name!r} is in subgroups, but seems to come after treatment: {how}. A gain "
+                f"within such a group means nothing. Remove it or, if it was known before {first.decision!r}, "
+                f'add it to that stage\'s covariates or set known_before_outcome = true under [columns."{name}"].'
+            )
 
 
 def gives_away(column: Column, values: Floats, time: Floats, event: Bools, left: Floats | None = None) -> str:

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from oncourse.arrays import Floats
-from oncourse.cohort import clock, screening
+from oncourse.cohort import clock, randomisation, sampling, screening
 from oncourse.cohort.patients import Cohort
 from oncourse.cohort.reader import Reader, patients
 from oncourse.cohort.rules import columns_used
@@ -26,9 +26,18 @@ def settled(reader: Reader, cohort: Cohort, source: str) -> Cohort:
     for k, stage in enumerate(schema.stages):
         _check_options(reader, cohort, k, levels[stage.decision])
     screening.refuse_leaks(cohort, reader.table.name)
+    screening.refuse_late_subgroups(cohort, reader.table.name)
     _refuse_identifiers(reader, cohort)
     came = cohort.reached if cohort.skipped is None else cohort.reached | cohort.skipped
     unused = screening.redundant(schema, values, came)
+    markers = sampling.cluster_markers(cohort)
+    if any(sampling.assigned_whole(cohort, k) for k in range(len(schema.stages))):
+        for name in {*markers, schema.study.data.cluster} & {
+            n for each in schema.stages for n in each.covariates
+        }:
+            unused[str(name)] = (
+                f"{name!r} is not used as a covariate, since each cluster had a single option."
+            )
     reader.notes += unused.values()
     conditioned = {name for k in range(len(schema.stages)) for name in columns_used(schema, k)}
     stages, history = [], list[str]()
@@ -44,6 +53,7 @@ def settled(reader: Reader, cohort: Cohort, source: str) -> Cohort:
                 time=stage.time,
                 covariates=covariates,
                 history=tuple(history),
+                untreated=stage.untreated,
             )
         )
         history.append(stage.decision)
@@ -62,6 +72,7 @@ def settled(reader: Reader, cohort: Cohort, source: str) -> Cohort:
         unit=schema.unit,
         blocks=tuple(_blocks(reader, schema, unused, source)),
         sources=schema.sources,
+        clusters_adjusted=any(name not in unused for name in markers),
     )
     return replace(cohort, schema=final)
 
@@ -154,25 +165,11 @@ def _shareable(reader: Reader, stages: list[Stage], source: str) -> Study:
 
 
 def _respelled(settings: StageSettings, options: tuple[str, ...], source: str) -> StageSettings:
-    def option(text: str, key: str) -> str:
-        if (index := locate(text, options)) is None:
+    if (blank := settings.blank) is not None and blank not in {"skip", "censor"}:
+        if (index := locate(blank, options)) is None:
             raise InputError(
-                f"{source}: {key} of {settings.decision!r} names {text!r}, which nobody was given. "
-                f"{suggest(text, options)}"
+                f"{source}: blank of {settings.decision!r} names {blank!r}, which nobody was given. "
+                f"{suggest(blank, options)}"
             )
-        return options[index]
-
-    blank, chances = settings.blank, settings.probabilities
-    if blank is not None and blank not in {"skip", "censor"}:
-        blank = option(blank, "blank")
-    if chances is not None:
-        given = {
-            option(text, "probabilities"): chance / sum(chances.values()) for text, chance in chances.items()
-        }
-        if absent := [each for each in options if each not in given]:
-            raise InputError(
-                f"{source}: probabilities of {settings.decision!r} has none for the option {absent[0]!r}. "
-                "Add it."
-            )
-        chances = {each: given[each] for each in options}
-    return settings.model_copy(update={"blank": blank, "probabilities": chances})
+        settings = settings.model_copy(update={"blank": options[index]})
+    return randomisation.respelled(settings, options, source)

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
-from pydantic import BeforeValidator, Discriminator, Field, Tag, model_validator
+from pydantic import BeforeValidator, Discriminator, Field, Tag, field_validator, model_validator
 
 from oncourse import limits
 from oncourse.errors import InputError
@@ -14,6 +14,9 @@ from oncourse.settings import Section, check, read_toml
 
 UNANSWERED = "FILL IN"
 """What `oncourse init` writes where only the user knows the answer."""
+
+ROUNDING = 0.011
+"""How far from 1 probabilities may add up, as 0.33 three times does."""
 
 Scalar = str | bool | int | float
 
@@ -71,6 +74,10 @@ class Data(Section):
     """A workbook's sheet, by name or by number from 1."""
     id: str | None = None
     """The column that identifies a patient. Without it, rows are numbered."""
+    cluster: str | Literal[False] | None = None
+    """The column that groups dependent patients, such as a hospital. `false` vouches that there is none."""
+    weight: str | None = None
+    """The column of sampling weights."""
     keep: Condition = Field(default_factory=dict)
     """Study the patients who meet all of these."""
     exclude: Condition = Field(default_factory=dict)
@@ -109,6 +116,13 @@ class Data(Section):
     synthetic: bool = False
     """Label the cohort as synthetic in the report."""
 
+    @field_validator("cluster", mode="before")
+    @classmethod
+    def _cluster_is_a_column(cls, given: Any) -> Any:
+        if not (given is None or given is False or isinstance(given, str)):
+            raise ValueError("give the name of one column, or false.")
+        return given
+
     @model_validator(mode="after")
     def _long_needs_keys(self) -> Self:
         if self.layout == "long" and self.id is None:
@@ -133,7 +147,7 @@ class ColumnSettings(Section):
     source: str | None = Field(None, alias="from")
     """Make this column from another one, usually with `recode`."""
     known_before_outcome: bool = False
-    """Vouch for a covariate that looks as if it gives away the outcome."""
+    """Vouch for a covariate, or a column of subgroups, that looks as if it was recorded later."""
 
     @model_validator(mode="after")
     def _levels_fit_type(self) -> Self:
@@ -144,6 +158,23 @@ class ColumnSettings(Section):
         return self
 
 
+Probabilities = dict[Value, Annotated[float, Field(ge=0, le=1)] | str]
+"""For each option, a number or the column that holds it."""
+
+
+class Allocation(Section):
+    """How some of the patients were randomised."""
+
+    if_all: Condition = Field(default_factory=dict)
+    """Whom it covers, by what was known at the decision. The first case that fits wins."""
+    give: Probabilities = Field(min_length=1)
+    """Each option's chance. An option that is not listed has none."""
+
+    @property
+    def columns(self) -> list[str]:
+        return [each for each in self.give.values() if isinstance(each, str)]
+
+
 class StageSettings(Section):
     """One decision, and what is first known when it is taken."""
 
@@ -152,6 +183,10 @@ class StageSettings(Section):
     """The column that says when it was taken, on the outcome's clock or as a date."""
     landmark: Annotated[float, Field(ge=0)] | None = None
     """Take an undated decision as made at this time. Whoever's follow-up ends sooner never reached it."""
+    started: str | None = None
+    """The column that says when treatment began, blank for never. The option counts as of the landmark."""
+    at_time_zero: bool = False
+    """Vouch that each patient's option was settled when the stage began, whenever treatment followed."""
     covariates: Names = Field(default_factory=list)
     """Columns, patterns such as "radiomic_*", or names of PCA blocks."""
     eligible: Condition = Field(default_factory=dict)
@@ -166,24 +201,58 @@ class StageSettings(Section):
     """The terms of the evaluation's model of the outcome. By default the data choose them."""
     censoring_formula: str | None = None
     """For `dwols`, the terms of the model of who was seen to die. By default the data choose them."""
-    probabilities: dict[Value, Share] | None = None
-    """Each option's known chance, in a randomised stage."""
+    probabilities: (
+        Annotated[
+            Annotated[Probabilities, Tag("options")] | Annotated[list[Allocation], Tag("cases")],
+            Discriminator(lambda given: "cases" if isinstance(given, list) else "options"),
+        ]
+        | None
+    ) = None
+    """In a randomised stage: each option's known chance or the column that holds it, or a list of cases."""
     row: Value | None = None
     """In the long layout, this stage's value in the column that data.stage names."""
+
+    @property
+    def allocations(self) -> list[Allocation]:
+        """`probabilities` as a list of cases, which is empty where the stage was not randomised."""
+        if isinstance(self.probabilities, dict):
+            return [Allocation.model_construct(if_all={}, give=self.probabilities)]
+        return self.probabilities or []
+
+    @model_validator(mode="before")
+    @classmethod
+    def _probabilities_name_their_options(cls, given: Any) -> Any:
+        if isinstance(given, Mapping) and isinstance(column := given.get("probabilities"), str):
+            raise ValueError(f'say whose chance that is: probabilities = {{ "an option" = "{column}" }}.')
+        return given
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         if self.time is not None and self.landmark is not None:
             raise ValueError("give a time or a landmark, not both.")
-        if self.probabilities is not None and abs((total := sum(self.probabilities.values())) - 1) > 0.011:
-            raise ValueError(f"the probabilities add up to {total:g}. Make them add up to 1.")
+        if self.started is not None and self.time is not None:
+            raise ValueError(
+                "started goes with a landmark, by which treatment had begun or not. Remove time."
+            )
+        if self.started is not None and self.at_time_zero:
+            raise ValueError("give started or at_time_zero, not both.")
+        for case in self.allocations:
+            total = sum(each for each in case.give.values() if not isinstance(each, str))
+            if abs(total - 1) > ROUNDING and not case.columns:
+                raise ValueError(f"the probabilities add up to {total:g}. Make them add up to 1.")
         return self
 
 
 class Event(Section):
     column: str
     values: Values = Field(alias="is", min_length=1)
-    """The values that mean the event happened. Any other means that follow-up was censored."""
+    """The values that mean the event happened."""
+    competing: Values = Field(default_factory=list)
+    """The values of other events that end follow-up, such as death from another cause. The goal counts them."""
+    censored: Values = Field(default_factory=list)
+    """The values that mean follow-up ended with no event. Those that plainly say so need no listing."""
+    name: str | None = None
+    """What the goal is to be free of, in a report's words. "death" means death from any cause."""
 
 
 class Outcome(Section):
@@ -305,8 +374,9 @@ class Study(Section):
         for kind, names in ("rules", [r.name for r in self.rules]), ("blocks", [b.name for b in self.pca]):
             if repeated := [name for name in names if names.count(name) > 1]:
                 raise ValueError(f"two {kind} are named {repeated[0]!r}. Rename one.")
-        if self.outcome.time is None and any(stage.landmark is not None for stage in self.stages):
-            raise ValueError("a landmark needs outcome.time. Add that, or remove the landmark.")
+        for key in "landmark", "started":
+            if self.outcome.time is None and any(getattr(stage, key) is not None for stage in self.stages):
+                raise ValueError(f"{key} needs outcome.time. Add that, or remove {key}.")
         return self
 
 

@@ -6,12 +6,10 @@ import numpy as np
 
 from oncourse.arrays import Bools, Floats
 from oncourse.cohort import rules
+from oncourse.cohort.clock import SAME_TIME
 from oncourse.cohort.reader import Reader, patients
 from oncourse.cohort.schema import Schema
 from oncourse.tables.spelling import locate
-
-SAME_TIME = 1e-6
-"""Two times are one if they differ by less than this share, as they may after single precision."""
 
 _BLANK_KEY = 'say what a blank means with blank = "skip", "censor" or an option under its [[stage]]'
 
@@ -25,6 +23,8 @@ class Timeline:
     values: Floats
     time: Floats
     event: Bools
+    waiting: Bools
+    """(patients, stages): had begun none of the options by the landmark, and so passes the stage by."""
     reached: Bools = field(init=False)
     skipped: Bools = field(init=False)
     start: Floats = field(init=False)
@@ -58,15 +58,17 @@ class Timeline:
         name, decision = settings.decision, self._column(settings.decision)
         given = ~np.isnan(decision) & ~self.cut
         if settings.landmark is not None:
-            early = (self.time < settings.landmark * (1 - SAME_TIME)) & (self.stopped < 0) & ~self.cut
+            # Whoever's follow-up ends at the landmark had less time in which to start, if times are rounded.
+            limit = settings.landmark * (1 + SAME_TIME if settings.started else 1 - SAME_TIME)
+            early = (self.time < limit) & (self.stopped < 0) & ~self.cut
             self.cut |= early
             given &= ~early
             say(
                 f"{name!r} counts as decided at the landmark {settings.landmark:g}. Follow-up ended sooner "
-                f"for {patients(early.sum())}, who never reached it ({(early & self.event).sum():,} died), "
+                f"for {patients(early.sum())}, who never reached it ({(early & self.event).sum():,} had the event), "
                 "whatever the table records for them."
             )
-        eligible = rules.eligible(self.schema, self.values, k)
+        eligible = rules.eligible(self.schema, self.values, k) & ~self.waiting[:, k]
         unknown = np.isnan(self.values[:, [self.schema.index[each] for each in settings.eligible]]).any(
             axis=1
         )
@@ -105,7 +107,7 @@ class Timeline:
             ends[:] = False
         if (ends & self.event).any():
             say(
-                f"{patients((ends & self.event).sum())} died at the time of {name!r} with no decision, and "
+                f"{patients((ends & self.event).sum())} had the event at the time of {name!r} with no decision, and "
                 "so never reached it."
             )
         if (ends & ~self.event).any():

@@ -8,21 +8,24 @@ import pandas as pd
 from oncourse.arrays import Floats, Ints
 from oncourse.cohort import rules
 from oncourse.cohort.patients import Cohort
+from oncourse.evaluate.scores import shares_throughout
 from oncourse.evaluate.subgroups import subgroups
+from oncourse.nuisance.models import Nuisances
 from oncourse.qlearning.policy import Policy
 
 
-def agreement(cohort: Cohort, choices: Ints) -> dict[str, Any]:
-    """`choices` is (stages, patients), at the recorded histories."""
+def agreement(nuisances: list[Nuisances], choices: Ints) -> dict[str, Any]:
+    """`choices` is (stages, patients), at the recorded histories. Shares are weighted, and counts are not."""
+    cohort, throughout = nuisances[0].segment.cohort, shares_throughout(nuisances, choices)
+    weight = cohort.weight
     decided, same = cohort.action.T >= 0, choices == cohort.action.T
     groups, stages = list(subgroups(cohort)), []
     for k, stage in enumerate(cohort.schema.stages):
         size, given = len(stage.options), cohort.action[:, k]
 
         def shares(options: Ints, among: Any, names: tuple[str, ...] = stage.options) -> dict[str, float]:
-            return dict(
-                zip(names, np.bincount(options[among], minlength=len(names)) / among.sum(), strict=True)
-            )
+            totals = np.bincount(options[among], weight[among], len(names))
+            return dict(zip(names, totals / totals.sum(), strict=True))
 
         table = np.bincount(given[decided[k]] * size + choices[k, decided[k]], minlength=size * size)
         stages.append(
@@ -30,9 +33,10 @@ def agreement(cohort: Cohort, choices: Ints) -> dict[str, Any]:
                 "decision": stage.decision,
                 "label": cohort.schema.column(stage.decision).label,
                 "options": stage.options,
-                "similarity": same[k, decided[k]].mean(),
+                "similarity": np.average(same[k], weights=weight * decided[k]),
                 "given": shares(given, decided[k]),
                 "recommended": shares(choices[k], decided[k]),
+                "throughout": dict(zip(stage.options, throughout[k], strict=True)),
                 "table": table.reshape(size, size),
                 "subgroups": [
                     {
@@ -48,8 +52,8 @@ def agreement(cohort: Cohort, choices: Ints) -> dict[str, Any]:
         )
     anyone = decided.any(axis=0)
     return {
-        "decisions": same[decided].mean(),
-        "patients": (same | ~decided).all(axis=0)[anyone].mean(),
+        "decisions": 1 - np.average(~same, weights=weight * decided),
+        "patients": 1 - np.average((~same & decided).any(axis=0), weights=weight * anyone),
         "stages": stages,
     }
 
@@ -91,7 +95,9 @@ def compliance(cohort: Cohort, policy: Policy, unruled: Policy | None) -> list[d
     described = []
     for name, (applies, _) in checked["physicians"].items():
         shares = {
-            who: each[name][1][each[name][0]].mean() if each[name][0].any() else None
+            who: np.average(each[name][1], weights=each[name][0] * cohort.weight)
+            if each[name][0].any()
+            else None
             for who, each in checked.items()
         }
         described.append({"name": name, "patients": applies.sum(), "policy_without_rules": None, **shares})

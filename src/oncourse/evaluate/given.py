@@ -24,7 +24,7 @@ def choices_by_policy(policy: Policy, cohort: Cohort) -> Ints:
         raise InputError(
             "The policy and the cohort have different decisions. Load the cohort with the policy's study."
         )
-    choices = choices_of(policy, replace(cohort, values=_translate(cohort, policy.schema)))
+    choices = choices_of(policy, replace(cohort, values=translate(cohort, policy.schema)))
     for k, (stage, reached) in enumerate(zip(ours, cohort.reached.T, strict=True)):
         choices[k, reached] = _indices(stage, np.array(theirs[k].options)[choices[k, reached]])
     return choices
@@ -87,7 +87,8 @@ def _indices(stage: Stage, answers: np.ndarray) -> Ints:
     return np.asarray(np.array(found, int)[codes])
 
 
-def _translate(cohort: Cohort, schema: Schema) -> Floats:
+def translate(cohort: Cohort, schema: Schema) -> Floats:
+    """The cohort's values under another schema."""
     values = np.full((len(cohort), len(schema.columns)), np.nan)
     needed = {name for stage in schema.stages for name in stage.history}
     for place, column in enumerate(schema.columns):

@@ -18,7 +18,7 @@ def describe_models(cohort: Cohort, policy: Policy) -> list[dict[str, Any]]:
         about = policy.learner.describe(model.fitted, model.encoder, [stage.options[a] for a in model.order])
         if "coefficients" in about:
             about["coefficients"] = about["coefficients"][:MOST_COEFFICIENTS]
-            about["scale"] = "the outcome" if model.link is None else "log survival time"
+            about["scale"] = "the outcome" if model.link is None else "log time to the event"
             for row in about["coefficients"]:
                 members = row.pop("members")
                 bounds = interval(

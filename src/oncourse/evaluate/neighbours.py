@@ -84,8 +84,10 @@ def _weights(policy: Policy, stage: int, values: Floats, rng: np.random.Generato
     def predict(x: Floats) -> Floats:
         q = model.q(x, start, slice(1))[0]
         level = q.mean(axis=1, keepdims=True)
-        shared = model.practice_encoder is model.encoder
-        return np.array([level + 0 * q, q - level, model.practice.chance(x) if shared else 0 * q])
+        shared = model.propensity.encoder is model.encoder
+        return np.array(
+            [level + 0 * q, q - level, model.propensity.model.probabilities(x) if shared else 0 * q]
+        )
 
     before, moved = predict(features), np.ones((4, features.shape[1]))
     for feature in range(features.shape[1]):

@@ -24,8 +24,8 @@ def describe_overlap(cohort: Cohort) -> list[dict[str, Any]]:
 def overlap_of(stages: list[Nuisances]) -> list[dict[str, Any]]:
     described = []
     for known in stages:
-        view, stage = known.view("treatment_formula"), known.schema.stages[known.segment.stage]
-        is_open = known.practice.open(view.design.features, known.chance)
+        view, stage = known.view(), known.schema.stages[known.segment.stage]
+        is_open = known.propensity.predict(known.segment.values)[1]
         options = []
         for name, option in zip(stage.options, known.rank, strict=True):
             chance, given = known.chance[:, option], view.design.action == option
@@ -34,7 +34,7 @@ def overlap_of(stages: list[Nuisances]) -> list[dict[str, Any]]:
                 {
                     "option": name,
                     "patients": int(given.sum()),
-                    "open": float(is_open[:, option].mean()),
+                    "open": float(np.average(is_open[:, option], weights=known.weight)),
                     "chance": dict(
                         zip(
                             ("p5", "median", "p95"),
@@ -45,16 +45,16 @@ def overlap_of(stages: list[Nuisances]) -> list[dict[str, Any]]:
                     "histogram": {"given": counts[0], "others": counts[1]},
                 }
             )
-        share = float(np.mean(is_open.sum(axis=1) > 1))
+        share = float(np.average(is_open.sum(axis=1) > 1, weights=known.weight))
         summary = f"{share:.0%} of patients had two or more open options."
         if share < LITTLE_CHOICE:
             summary += " Their history all but fixes this decision, so the data cannot compare its options."
-        randomised = known.schema.study.stages[known.segment.stage].probabilities is not None
+        randomised = bool(known.schema.study.stages[known.segment.stage].allocations)
         about = {
             "decision": stage.decision,
             "with_choice": share,
             "randomised": randomised,
-            "summary": summary,
+            "summary": " ".join([summary, *known.notes]),
         }
         described.append({**about, "options": options})
     return described

@@ -10,15 +10,15 @@ from oncourse.cohort.patients import Cohort
 from oncourse.cohort.summary import describe
 from oncourse.evaluate.agreement import agreement, compliance
 from oncourse.evaluate.crossfit import choices_of
-from oncourse.evaluate.given import choices_by_policy, choices_by_rule
+from oncourse.evaluate.given import choices_by_policy, choices_by_rule, translate
 from oncourse.evaluate.models import describe_models
 from oncourse.evaluate.worth import appraise
+from oncourse.migration import FORMAT
 from oncourse.nuisance.models import Nuisances
-from oncourse.nuisance.segment import digest, in_canonical_order
 from oncourse.parallel import Workers, one_thread
-from oncourse.qlearning.induction import check_call, induce, stages_of
-from oncourse.qlearning.policy import Policy
-from oncourse.storage import FORMAT
+from oncourse.qlearning.induction import check_call, induce, prepared, stages_of
+from oncourse.qlearning.policy import Policy, consulted
+from oncourse.qlearning.provenance import digest
 
 
 def value(
@@ -28,6 +28,7 @@ def value(
     jobs: int = 1,
     cluster: str | None = None,
     folds: int | None = None,
+    new_patients: bool = False,
 ) -> dict[str, Any]:
     """The doubly robust value of any policy, with the keys of result.json (`value`, `verdict`, `fixed`, ...).
 
@@ -36,21 +37,28 @@ def value(
     decision, gives each stage its own function or option. `folds=1` turns cross-fitting off.
 
     A policy would flatter itself on the cohort that it was learned from, so there it is learned
-    again in each fold.
+    again in each fold. With some of those patients among others, the verdict is `inconclusive`. Where that
+    cannot be checked, as for a run without private/, `new_patients=True` vouches that there are none.
 
     >>> oncourse.value(cohort, lambda history: np.where(history["age"] < 70, "yes", "no"))  # doctest: +SKIP
     """
     check_call(cohort, seed)
-    cohort, policy = in_canonical_order(cohort), getattr(rule, "policy", rule)
+    cohort, policy = prepared(cohort), getattr(rule, "policy", rule)
     with one_thread():
-        learned = isinstance(policy, Policy)
-        choices = choices_by_policy(policy, cohort) if learned else choices_by_rule(rule, cohort)
-        own = learned and policy.trained_on == digest(cohort)
-        worth = appraise(
-            stages_of(cohort), policy.learner if own else choices, seed, Workers(jobs, cluster), folds
-        )
-        result = _about(cohort, "evaluation", policy.learner.name if learned else None, seed) | worth
-        result |= {"agreement": agreement(cohort, choices), "models": [], "rules": []}
+        learned, asked = isinstance(policy, Policy), dict[int, Policy]()
+        token = consulted.set(asked)
+        try:
+            choices = choices_by_policy(policy, cohort) if learned else choices_by_rule(rule, cohort)
+        finally:
+            consulted.reset(token)
+        own, stages = learned and policy.trained_on == digest(cohort), stages_of(cohort)
+        worth = appraise(stages, policy.learner if own else choices, seed, Workers(jobs, cluster), folds)
+        for each in () if own else asked.values():
+            if doubt := _familiarity(each, cohort, new_patients or worth["verdict"] != "better"):
+                worth |= {"verdict": "inconclusive", "doubts": [*worth["doubts"], doubt]}
+                worth["personalising"] = worth["personalising"] and worth["personalising"] | {"better": False}
+        result = _about(stages, "evaluation", policy.learner.name if learned else None, seed) | worth
+        result |= {"agreement": agreement(stages, choices), "models": [], "rules": []}
         if learned and policy.schema.columns == cohort.schema.columns:
             result |= {"models": describe_models(cohort, policy), "rules": compliance(cohort, policy, None)}
     return dict(plain(result))
@@ -67,18 +75,36 @@ def assess(
             update={"study": cohort.schema.study.model_copy(update={"rules": []})}
         )
         unruled = induce(stages_of(replace(cohort, schema=schema)), reward, learner, 0, seed)
-    result = _about(cohort, "cohort", learner.name, seed) | worth
+    result = _about(stages, "cohort", learner.name, seed) | worth
     result |= {
         "settings": learner.model_dump(mode="json"),
         "bootstrap": policy.refits,
-        "agreement": agreement(cohort, choices_of(policy, cohort)),
+        "agreement": agreement(stages, choices_of(policy, cohort)),
         "models": describe_models(cohort, policy),
         "rules": compliance(cohort, policy, unruled),
     }
     return dict(plain(result))
 
 
-def _about(cohort: Cohort, kind: str, learner: str | None, seed: int) -> dict[str, Any]:
+def _familiarity(policy: Policy, cohort: Cohort, vouched: bool) -> str:
+    """Why these patients may not be new to the policy, or ""."""
+    prints = policy.fingerprints
+    seen = len(cohort) if policy.trained_on == digest(cohort) else 0
+    if prints and not seen:
+        seen = prints.seen(cohort, translate(cohort, policy.schema))
+    if seen:
+        return f"About {seen:,} of these patients were among those that the policy was learned from."
+    if vouched or (prints and prints.distinctive):
+        return ""
+    cause = "Their records are too much alike" if prints else "The run's private folder is needed"
+    return (
+        f"{cause} to check that the policy was not learned from these patients. If it was learned from none "
+        "of them, say so with --new-patients (in Python, new_patients=True)."
+    )
+
+
+def _about(stages: list[Nuisances], kind: str, learner: str | None, seed: int) -> dict[str, Any]:
+    cohort = stages[0].segment.cohort
     study = cohort.schema.study
     return {
         "format": FORMAT,
@@ -90,6 +116,7 @@ def _about(cohort: Cohort, kind: str, learner: str | None, seed: int) -> dict[st
         "reward": study.outcome.reward,
         "min_probability": study.overlap.min_probability,
         **describe(cohort),
+        "notes": [*cohort.notes, *(note for known in stages for note in known.notes)],
     }
 
 

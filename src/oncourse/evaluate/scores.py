@@ -17,7 +17,8 @@ from oncourse.arrays import Bools, Floats, Ints
 from oncourse.glm.pilot import fit_pilot
 from oncourse.glm.scales import Location
 from oncourse.glm.terms import Terms, linear_terms
-from oncourse.nuisance.models import LEAST_FOLLOWED, Nuisances
+from oncourse.nuisance.censoring import LEAST_FOLLOWED
+from oncourse.nuisance.models import Nuisances
 from oncourse.nuisance.outlook import Bases, expect, fit_outlook
 from oncourse.nuisance.segment import PRELUDE, Segment
 from oncourse.survival.buckley_james import solve
@@ -38,6 +39,8 @@ class Scores:
     """1 / P(the options given), or 0 for a patient who departed from the policy."""
     complete: Floats
     """The same over P(not censored), or 0 for a patient who was."""
+    departed: Floats
+    """1 for a patient who was given another option than the policy's."""
     truncated: Floats
     """1 where a weight was capped."""
     unsupported: Floats
@@ -59,17 +62,16 @@ class _Stage:
         self.start = np.append(segment.start, segment.cohort.start[segment.undecided, segment.stage])
         self.train, self.action = train[segment.rows], known.rank[segment.action]
         self.features = known.view().encoder.transform(self.values)
-        view = known.view("treatment_formula")
-        features = self.features if view is known.view() else view.encoder.transform(self.values)
-        self.chance = known.practice.chance(features)
-        self.open = known.practice.open(features, self.chance)
+        self.weight = self.train * segment.cohort.weight[segment.rows]
+        self.steering = known.propensity.encoder.transform(self.values)
+        self.chance, self.open = known.propensity.predict(self.values, self.steering)
         self.choice = known.rank[choices[:, segment.stage, self.everyone] * (segment.stage != PRELUDE)]
 
         given = np.maximum(self.chance[np.arange(self.size), self.action], 1e-9)
         self.factor = (self.choice[:, : self.size] == self.action) / given
         self.factor[USUAL] = 1.0
-        self.factor /= known.decides(self.values[: self.size])
-        until = np.maximum(np.minimum(segment.end, segment.goal.horizon), segment.start)
+        self.factor /= known.decides(self.features[: self.size])
+        until = segment.until
         self.grid = segment.start + np.linspace(0, 1, INTEGRAL_STEPS + 1)[:, None] * (until - segment.start)
         self.grid[-1] = until
         self.inverse = np.ones((1, self.size))
@@ -102,7 +104,7 @@ class _Stage:
         future = segment.future(target)
         terms = known.death.terms, known.progress.terms, known.future(future[USUAL, self.train])
         given = Bases.of(terms, self.features[: self.size], self.action)
-        outlook = fit_outlook(segment, given, future, 1.0 * self.train[None])
+        outlook = fit_outlook(segment, given, future, self.weight[None])
         for option, q in enumerate(plug_in):
             columns = Bases.of(terms, self.features, np.full(len(self.start), option)).columns()
             q += goal.full * outlook.expect(columns, np.zeros(len(self.start)), goal.left(self.start))
@@ -127,19 +129,33 @@ class _Stage:
             terms = linear_terms(design.tailoring, design.options)
         else:
             # Whatever steers treatment is adjusted for too, however weakly it seems to bear on the outcome.
-            steering = (
-                self.known.practice.atoms[1:]
-                if self.known.view("treatment_formula") is view
-                else np.zeros((0, 6))
-            )
+            propensity = self.known.propensity
+            steering = propensity.model.atoms[1:] + design.features.shape[1] * np.array([1, 0, 0, 1, 0, 0])
+            features = np.hstack([features, self.steering])
             terms += Terms(steering, np.ones((len(steering), design.options)), np.full(len(steering), 10.0))
-            terms += fit_pilot(design, Location(left[USUAL, self.train], self.known.ones)).terms
+            terms += fit_pilot(design, Location(left[USUAL, self.train], self.known.weight)).terms
         fit = solve(
-            terms.columns(features[: self.size], self.action), left, None, 1.0 * self.train, ridge=terms.ridge
+            terms.columns(features[: self.size], self.action), left, None, self.weight, ridge=terms.ridge
         )
         for option, q in enumerate(plug_in):
             q += fit.coef @ terms.columns(features, np.full(len(features), option)).T + fit.intercept[:, None]
         return plug_in
+
+
+def shares_throughout(nuisances: list[Nuisances], choices: Ints) -> list[Floats]:
+    """Each stage's options, as shares of those who would come to it had the policy been followed from the start.
+
+    Patients who followed it so far stand for the rest, by the inverse of their chance of having done so.
+    """
+    cohort, shares = nuisances[0].segment.cohort, []
+    weight, cap = np.ones(len(cohort)), weight_cap(len(cohort))
+    for known in nuisances:
+        segment = known.segment
+        stage = _Stage(segment, known, np.array([choices, choices]), np.ones(len(cohort), bool))
+        totals = np.bincount(stage.choice[-1], (weight * cohort.weight)[stage.everyone], len(known.order))
+        shares.append(totals[known.rank] / (totals.sum() or np.nan))
+        weight[segment.rows] = np.minimum(weight[segment.rows] * stage.factor[-1] * stage.inverse[-1], cap)
+    return shares
 
 
 def score(
@@ -156,7 +172,7 @@ def score(
     ]
     shape, cap = (len(choices), len(cohort)), weight_cap(len(cohort))
     weight, followed = np.ones(shape), np.ones(len(cohort))
-    truncated, unsupported = np.zeros(shape, np.float32), np.zeros(shape, np.float32)
+    departed, truncated, unsupported = np.zeros((3, *shape), np.float32)
     for stage in stages:
         segment, rows = stage.segment, stage.segment.rows
         closed = ~stage.open[np.arange(len(stage.everyone)), stage.choice]
@@ -166,6 +182,7 @@ def score(
         )
         before = weight[:, rows]
         after = before * stage.factor
+        departed[:, rows] = after == 0
         starved = (after > 0) & (stage.inverse[-1] >= 1 / LEAST_FOLLOWED)
         truncated[:, rows] = np.maximum(truncated[:, rows], (after > cap) | starved)
         stage.factor = np.minimum(stage.factor, cap / np.maximum(before, 1.0))
@@ -179,4 +196,4 @@ def score(
         target[:, everyone], total[:, everyone] = stage.back(
             target[:, rows], total[:, rows], reward, steadying
         )
-    return Scores(total + reward, weight, weight * followed, truncated, unsupported)
+    return Scores(total + reward, weight, weight * followed, departed, truncated, unsupported)

@@ -12,6 +12,7 @@ import numpy as np
 from oncourse.arrays import Floats
 from oncourse.cohort.patients import Cohort
 from oncourse.errors import InputError
+from oncourse.evaluate.crossfit import split
 from oncourse.evaluate.results import plain
 from oncourse.evaluate.twin_accuracy import accuracy, observed
 from oncourse.nuisance.missing import complete_rewards
@@ -21,7 +22,7 @@ from oncourse.qlearning.induction import induce, stages_of
 from oncourse.qlearning.policy import Policy
 from oncourse.twin.courses import Choose, Plan, began
 from oncourse.twin.forecast import Z, interval
-from oncourse.twin.measures import ALIVE, VALUE
+from oncourse.twin.measures import ALIVE, UNBOUNDED, VALUE
 from oncourse.twin.twin import MOST_PATIENTS, Twin, sample_of
 
 SAMPLE = 12_000
@@ -82,21 +83,25 @@ def _moved(cohort: Cohort) -> str | None:
 def _half(job: _Job, number: int) -> Floats:
     """(usual care and each policy, measures and then each option's rate, members)."""
     cohort, rng = job.cohort, np.random.default_rng([job.seed, number // 2])
-    order = np.lexsort((rng.random(len(cohort)), cohort.event, *cohort.action.T))
-    for_policy, for_twin = (cohort.take(np.sort(order[(number + side) % 2 :: 2])) for side in range(2))
+    side = split(cohort, 2, [job.seed, number // 2]) == number % 2
+    for_policy, for_twin = cohort.take(side), cohort.take(~side)
     twin = job.twin.refit(for_twin, intervals=True)
     draws = 1 if twin.settings.paper else DRAWS
     starters = np.flatnonzero(began(cohort))
     patients = cohort.take(rng.permutation(starters)[: COURSES // draws])
+    weight = patients.weight / patients.weight.sum()
 
     def under(choose: Choose | None, members: int) -> Floats:
         # The paper's twin has no model of usual care, so it replays the decisions on record.
         replay = choose is None and twin.settings.paper
         fixed = patients.action if replay else np.full(patients.action.shape, -1)
         courses = twin.courses(patients.values, 0, Plan(fixed, choose), draws, members, job.seed + number)
-        rows = [courses.averaged(courses.expected[m.name], draws).mean(axis=0) for m in twin.measures]
+        rows = [weight @ courses.averaged(courses.expected[m.name], draws) for m in twin.measures]
         for k, stage in enumerate(cohort.schema.stages):
-            action, reach = courses.values[:, cohort.schema.index[stage.decision]], courses.reach[:, k]
+            action, reach = (
+                courses.values[:, cohort.schema.index[stage.decision]],
+                courses.reach[:, k] * weight.repeat(draws),
+            )
             rows += [
                 reach @ (action == option) / max(reach.sum(), 1e-12) for option in range(len(stage.options))
             ]
@@ -122,11 +127,11 @@ def with_reward(cohort: Cohort, reward: Weights) -> Cohort:
 
 
 def _outcomes(twin: Twin, cohort: Cohort, found: Floats) -> list[dict[str, Any]]:
-    def pooled(members: Floats, bound: float | None) -> dict[str, float]:
+    def pooled(members: Floats, bounds: tuple[float, float]) -> dict[str, float]:
         """Two halves hold all the patients, so they halve the twin's variance. More splits do not."""
         draws = members[:, 1:]
         moves = (draws - draws.sum(axis=1, keepdims=True) / max(draws.shape[1], 1)).ravel() / np.sqrt(2)
-        estimate, lower, upper = interval(members[:, 0].mean() + np.append(0, moves), bound)
+        estimate, lower, upper = interval(members[:, 0].mean() + np.append(0, moves), bounds)
         return {"estimate": estimate, "lower": lower, "upper": upper}
 
     outcomes = []
@@ -135,13 +140,14 @@ def _outcomes(twin: Twin, cohort: Cohort, found: Floats) -> list[dict[str, Any]]
         if measure.column or measure.name == ALIVE:
             cells, weight = observed(measure, cohort)
             seen = np.average(cells, weights=weight) if weight.any() else None
-        gain = pooled(policy - usual, None)
+        gain = pooled(policy - usual, UNBOUNDED)
         # Each half's policy is another, and that spread is no part of the twin's posterior.
         between = Z**2 * (policy - usual)[:, 0].var(ddof=1) / len(found)
         reach = np.sqrt(max((gain["upper"] - gain["estimate"]) ** 2, between))
-        gain |= {"lower": gain["estimate"] - reach, "upper": gain["estimate"] + reach}
+        span = measure.bounds[1] - measure.bounds[0]
+        gain |= {"lower": max(gain["estimate"] - reach, -span), "upper": min(gain["estimate"] + reach, span)}
         about = {"name": measure.name, "label": measure.label, "share": measure.share, "observed": seen}
-        levels = {"usual_care": pooled(usual, measure.bound), "policy": pooled(policy, measure.bound)}
+        levels = {"usual_care": pooled(usual, measure.bounds), "policy": pooled(policy, measure.bounds)}
         outcomes.append(about | levels | {"gain": gain})
     return outcomes
 

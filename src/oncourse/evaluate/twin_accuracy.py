@@ -9,6 +9,7 @@ import numpy as np
 
 from oncourse.arrays import Floats, Ints
 from oncourse.cohort.patients import Cohort
+from oncourse.nuisance.censoring import LEAST_FOLLOWED
 from oncourse.parallel import Workers
 from oncourse.twin.courses import Guess, Plan, alive_at_horizon, later_columns
 from oncourse.twin.measures import ALIVE, Measure
@@ -19,7 +20,6 @@ HELD_AT_MOST = 1500
 DRAWS = 8
 WORK = 500_000
 """Patients × models that the refits may cost together."""
-LEAST_FOLLOWED = 0.05
 Key = tuple[str, str, str, str]
 """The table, the column or outcome, its label, and the decision that it follows."""
 
@@ -64,7 +64,8 @@ def _refit(shared: tuple[Cohort, Twin, int], number: int) -> dict[Key, Scored]:
     """A patient drawn twice counts once: a copy is no more evidence, and would loosen the shrinkage."""
     cohort, twin, seed = shared
     rng = np.random.default_rng([seed, number])
-    drawn = np.bincount(rng.integers(len(cohort), size=len(cohort)), minlength=len(cohort)) > 0
+    units = np.arange(len(cohort)) if cohort.units is None else cohort.units
+    drawn = np.isin(units, rng.integers(units.max() + 1, size=units.max() + 1))
     bag, held = cohort.take(drawn), cohort.take(rng.permutation(np.flatnonzero(~drawn))[:HELD_AT_MOST])
     if not len(held) or not (bag.action >= 0).any(axis=0).all():
         return {}
@@ -86,7 +87,9 @@ def score_twin(twin: Twin, trained_on: Cohort, held: Cohort, seed: int = 0) -> d
                     scores[table, measure.name, measure.label, ""] = scored
     for guess in twin.guesses(held):
         labels = schema.column(guess.name).label, schema.column(schema.stages[guess.stage].decision).label
-        for scored in _covariate(guess, held.values[guess.rows, schema.index[guess.name]]):
+        for scored in _covariate(
+            guess, held.values[guess.rows, schema.index[guess.name]], held.weight[guess.rows]
+        ):
             scores[ONE_STEP, guess.name, *labels] = scored
     return scores
 
@@ -95,12 +98,12 @@ def observed(measure: Measure, cohort: Cohort) -> tuple[Floats, Floats]:
     """Each patient's outcome and weight. Those seen to the horizon stand in for those censored sooner."""
     if measure.column:
         cells = measure.of(cohort.values[:, cohort.schema.index[measure.column]])
-        return np.nan_to_num(cells), 1.0 * ~np.isnan(cells)
-    from oncourse.survival.kaplan_meier import kaplan_meier
+        return np.nan_to_num(cells), cohort.weight * ~np.isnan(cells)
+    from oncourse.survival.kaplan_meier import censoring_curve
 
     alive, until = alive_at_horizon(cohort), np.minimum(cohort.time, cohort.schema.horizon or 0.0)
-    followed = kaplan_meier(cohort.time, ~cohort.event).at(np.nextafter(until, -np.inf))
-    return np.nan_to_num(alive), ~np.isnan(alive) / np.maximum(followed, LEAST_FOLLOWED)
+    followed = censoring_curve(cohort.time, cohort.event, cohort.weight).at(np.nextafter(until, -np.inf))
+    return np.nan_to_num(alive), cohort.weight * ~np.isnan(alive) / np.maximum(followed, LEAST_FOLLOWED)
 
 
 def _outcome(measure: Measure, predicted: Floats, held: Cohort, trained_on: Cohort) -> Iterator[Scored]:
@@ -117,13 +120,11 @@ def _outcome(measure: Measure, predicted: Floats, held: Cohort, trained_on: Coho
         yield Scored(_numbers(predicted, truth, constant, weight))
 
 
-def _covariate(guess: Guess, cells: Floats) -> Iterator[Scored]:
+def _covariate(guess: Guess, cells: Floats, weight: Floats) -> Iterator[Scored]:
     if guess.mean is None and len(cells):
-        yield Scored(
-            _classes(guess.chances, guess.states.index(cells), guess.states.shares, np.ones(len(cells)))
-        )
+        yield Scored(_classes(guess.chances, guess.states.index(cells), guess.states.shares, weight))
     elif guess.mean is not None and (known := ~np.isnan(cells + guess.mean)).any():
-        yield Scored(_numbers(guess.mean[known], cells[known], guess.states.centre, np.ones(known.sum())))
+        yield Scored(_numbers(guess.mean[known], cells[known], guess.states.centre, weight[known]))
 
 
 def _classes(chances: Floats, truth: Ints, shares: Floats, weight: Floats) -> dict[str, float]:

@@ -2,10 +2,11 @@
 
 from collections.abc import Mapping
 
-from oncourse.cohort.clock import DEAD
 from oncourse.cohort.conditions import in_words
+from oncourse.cohort.events import DEATH
 from oncourse.cohort.patients import Queries
 from oncourse.errors import InputError
+from oncourse.estimand import Estimand
 from oncourse.evaluate.neighbours import Neighbours
 from oncourse.explore.advice import Recommendation, advise_one
 from oncourse.explore.answers import Answer, Cell
@@ -46,7 +47,7 @@ class CohortRun(Answer):
     scale: Scale
     time_unit: str
     deaths: bool
-    """The study's event is known to be death."""
+    """The study's event is death from any cause."""
     stages: list[FormStage]
     what_if: bool
     """The run has a twin that can be asked."""
@@ -113,7 +114,6 @@ def _describe(run: Run) -> CohortRun:
     scope += [
         f"Not for those whose {in_words(name, test)}." for name, test in schema.study.data.exclude.items()
     ]
-    event = schema.study.outcome.event
     return CohortRun(
         title=result["title"] or "Treatment policy",
         synthetic=result["synthetic"],
@@ -132,9 +132,7 @@ def _describe(run: Run) -> CohortRun:
             places=max(units.places, 1 if units.factor == 100 else decimals(schema.horizon, 3)),
         ),
         time_unit=schema.unit,
-        deaths=any(
-            DEAD.fullmatch(text.casefold()) for text in ([event.column, *event.values] if event else [])
-        ),
+        deaths=Estimand(schema).event == DEATH,
         stages=form_of(run),
         what_if=run.twin.model is not None,
         similar=run.cohort is not None,

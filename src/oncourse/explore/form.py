@@ -132,7 +132,7 @@ def _from_models(models: tuple[StageModel, ...]) -> tuple[dict[int, float], dict
     fills: dict[int, float] = {}
     ranges: dict[int, tuple[float, float]] = {}
     for model in reversed(models):
-        for encoder in model.practice_encoder, model.encoder:
+        for encoder in model.propensity.encoder, model.encoder:
             fills |= {
                 p.column: p.fill for product in encoder.products for p in product if p.kind != "unknown"
             }

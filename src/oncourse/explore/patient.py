@@ -33,9 +33,10 @@ def read_patient(schema: Schema, patient: Mapping[str, Cell], stage: str | int |
     if stage is not None:
         stage_of(schema, stage)
     row: dict[str, Cell] = {name: None for k in range(len(schema.stages)) for name in asked_at(schema, k)}
-    row |= {each.decision: None for each in schema.stages} | dict(patient)
+    decisions = [each.decision for each in schema.stages]
+    row |= dict.fromkeys(decisions) | dict(patient)
     for name, settings in schema.study.columns.items():
-        if name in row and row[name] in (None, ""):
+        if name in row and row[name] in (None, "") and name not in decisions:
             row[name] = settings.recode.get("") or None
 
     # The reader stops at the first mistake. Blanking that one brings out the next.

@@ -95,9 +95,10 @@ def _figures(group: Cohort) -> list[Figure]:
         value = np.nan
         if measure.column:
             cells = measure.of(group.values[:, schema.index[measure.column]])
-            value = float(np.nanmean(cells)) if np.isfinite(cells).sum() >= FEWEST else np.nan
+            if (known := np.isfinite(cells)).sum() >= FEWEST:
+                value = float(np.average(cells[known], weights=group.weight[known]))
         elif len(group) >= FEWEST and schema.horizon is not None:
-            curve = kaplan_meier(group.time, group.event)
+            curve = kaplan_meier(group.time, group.event, group.weight)
             if group.time.max() >= schema.horizon or curve.survival[-1] == 0:
                 value = (
                     float(curve.at(schema.horizon))

@@ -34,6 +34,8 @@ class Pilot:
     """The atoms from which the terms were chosen."""
     slab: Floats
     """The mean square of a shared and of a tailoring coefficient, on standardised atoms."""
+    information: float = 1.0
+    """That of one patient, by which the terms' `ridge` becomes a prior precision."""
 
     def predict(self, features: Floats) -> Floats:
         """(patients, options)."""
@@ -61,13 +63,11 @@ def fit_pilot(design: Design, scale: Scale) -> Pilot:
     return replace(pilot, offered=candidates.atoms)
 
 
-def fit_terms(design: Design, scale: Scale, terms: Terms) -> Pilot:
-    """Maximum likelihood on terms that the user chose."""
-    eta = np.full(len(design.action), scale.start)
-    coef, eta, used, _ = _newton(
-        terms.columns(design.features, design.action), scale, eta, terms.ridge, 1e-10
-    )
-    return Pilot(terms, coef[1:], coef[0], eta, used, terms.atoms, np.ones(2))
+def fit_terms(design: Design, scale: Scale, terms: Terms, information: float = 1.0) -> Pilot:
+    """Penalised maximum likelihood on given terms, run to convergence."""
+    eta, columns = np.full(len(design.action), scale.start), terms.columns(design.features, design.action)
+    coef, eta, used, _ = _newton(columns, scale, eta, information * terms.ridge, 1e-10)
+    return Pilot(terms, coef[1:], coef[0], eta, used, terms.atoms, np.ones(2), information)
 
 
 def _choose(
@@ -113,7 +113,7 @@ def _choose(
     terms = Terms(dictionary.atoms[atom], codes, np.where(atom == 0, FLAT**0.5, precision * spread**2 / unit))
     matters = np.zeros(design.features.shape[1])
     np.maximum.at(matters, dictionary.uses[0, 1:], inclusion[:, 1:].sum(axis=0).clip(max=1))
-    return Pilot(terms, plain, float(shift.mean()), eta, used, dictionary.atoms, slab), matters
+    return Pilot(terms, plain, float(shift.mean()), eta, used, dictionary.atoms, slab, unit), matters
 
 
 _SIDES = slice(0, 1), slice(1, None)

@@ -85,19 +85,19 @@ class Location(Scale):
 
 
 class Logit(Scale):
-    """E[y] = sigmoid(η + offset), for a yes or no, or with `share` for a number about 0 to 1."""
+    """E[y] = sigmoid(η), for a yes or no, or with `share` for a number about 0 to 1."""
 
     spread = 1.5
 
-    def __init__(self, y: Floats, weight: Floats, offset: Floats | float = 0.0, share: bool = False) -> None:
-        self.y, self.weight, self.offset, self.share = y, weight, offset, share
+    def __init__(self, y: Floats, weight: Floats, share: bool = False) -> None:
+        self.y, self.weight, self.share = y, weight, share
         edge = 0.5 / (weight.sum() + 1)
         mean = np.clip(np.average(y, weights=weight), edge, 1 - edge)
-        self.start = float(np.log(mean / (1 - mean)) - np.mean(offset))
+        self.start = float(np.log(mean / (1 - mean)))
         self.empty = bool(np.ptp(y[weight > 0]) < 1e-9)
 
     def _derivatives(self, eta: Floats, inflation: float) -> tuple[Floats, Floats]:
-        mean = sigmoid(eta + self.offset)
+        mean = sigmoid(eta)
         residual, variance = self.y - mean, mean * (1 - mean)
         if not self.share:
             return residual, variance
@@ -152,7 +152,7 @@ class Hazard(Scale):
     start, spread = 0.0, 0.7
 
     def __init__(self, entry: Floats, leave: Floats, event: Bools, weight: Floats) -> None:
-        self.event, self.weight = event, weight
+        self.entry, self.leave, self.event, self.weight = entry, leave, event, weight
         self.times, index = np.unique(leave[event], return_inverse=True)
         self._events = np.bincount(index, weight[event], len(self.times))
         # A patient is at risk at times[first:last]. One who leaves otherwise at such a time leaves first.
@@ -166,10 +166,14 @@ class Hazard(Scale):
         at_risk = np.cumsum(np.bincount(self._first, risk, size) - np.bincount(self._last, risk, size))
         return np.append(0.0, np.cumsum(self._events / np.maximum(at_risk[:-1], 1e-12)))
 
+    def expected(self, eta: Floats, before: float = np.inf) -> Floats:
+        """Each patient's cumulative hazard over their time at risk."""
+        baseline, end = self.baseline(eta), np.searchsorted(self.times, before)
+        hazard = baseline[np.minimum(self._last, end)] - baseline[np.minimum(self._first, end)]
+        return np.asarray(hazard * np.exp(eta))
+
     def _derivatives(self, eta: Floats, inflation: float) -> tuple[Floats, Floats]:
-        eta = np.clip(eta - eta.mean(), -10, 10)
-        baseline = self.baseline(eta)
-        expected = (baseline[self._last] - baseline[self._first]) * np.exp(eta)
+        expected = self.expected(np.clip(eta - eta.mean(), -10, 10))
         return self.event - expected, expected
 
 

@@ -2,15 +2,23 @@
 
 import numpy as np
 
-from oncourse.arrays import Floats
+from oncourse.arrays import Bools, Floats
 from oncourse.cohort.features import Encoder
 from oncourse.cohort.patients import Cohort
 from oncourse.errors import InputError
 from oncourse.estimand import Estimand
 from oncourse.glm.design import Design
+from oncourse.glm.multinomial import Multinomial, fit_multinomial
 from oncourse.glm.pilot import fit_pilot
-from oncourse.glm.scales import Location, Logit, sigmoid
-from oncourse.nuisance.models import LEAST_FOLLOWED
+from oncourse.glm.scales import Location
+from oncourse.glm.strata import Strata, UncalibratedError
+from oncourse.nuisance.censoring import LEAST_FOLLOWED
+
+
+def fit_share(features: Floats, factors: list[list[int]], cohort: Cohort, happened: Bools) -> Multinomial:
+    """The chance that something is on record, as the second of two classes."""
+    strata = Strata(Design(features, np.zeros(len(features), int), 1), factors, cohort.weight, cohort.units)
+    return fit_multinomial(strata, np.eye(2)[1 * happened], cohort.weight)
 
 
 def complete_rewards(cohort: Cohort, train: np.ndarray | slice = slice(None)) -> tuple[Floats, Floats]:
@@ -29,8 +37,14 @@ def complete_rewards(cohort: Cohort, train: np.ndarray | slice = slice(None)) ->
     time = np.minimum(cohort.time / Estimand(schema).horizon, 1)
     features = np.column_stack([encoder.transform(cohort.values), 3 * time, 2 * (cohort.event & (time < 1))])
     design = Design(features[train], np.zeros(len(known[train]), int), 1)
-    reward, weight = np.nan_to_num(cohort.reward), 1.0 * known[train]
+    reward, weight = np.nan_to_num(cohort.reward), (known * cohort.weight)[train]
     pilot = fit_pilot(design, Location(reward[train], weight))
     mean = pilot.predict(features)[:, 0] + np.average(reward[train] - pilot.eta, weights=weight)
-    chance = sigmoid(fit_pilot(design, Logit(weight, np.ones(len(weight)))).predict(features)[:, 0])
+    try:
+        recorded = fit_share(features[train], encoder.factors, cohort.take(train), known[train])
+    except UncalibratedError:
+        raise InputError(
+            "No model of whose reward is blank agrees with the counts. Fill in more of it."
+        ) from None
+    chance = recorded.probabilities(features)[:, 1]
     return mean + known * (reward - mean) / np.maximum(chance, LEAST_FOLLOWED), chance

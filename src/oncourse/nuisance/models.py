@@ -3,7 +3,9 @@
 Each is fitted when first asked for, and then serves the learner, its bootstrap and the evaluation.
 """
 
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
 
@@ -12,16 +14,21 @@ import numpy as np
 from oncourse.arrays import Bools, Floats, Ints
 from oncourse.cohort.features import Encoder, commonest_first
 from oncourse.cohort.formula import parse_formula
+from oncourse.cohort.sampling import assigned_whole
 from oncourse.errors import InputError
 from oncourse.glm.design import Design
-from oncourse.glm.pilot import Pilot, fit_pilot, fit_terms
-from oncourse.glm.scales import Hazard, Location, Logit, Scale, sigmoid
-from oncourse.glm.terms import Terms, linear_terms
-from oncourse.nuisance.propensity import Practice
+from oncourse.glm.multinomial import Multinomial, fit_linear, fit_multinomial, fit_terms
+from oncourse.glm.pilot import Pilot, fit_pilot
+from oncourse.glm.scales import Location
+from oncourse.glm.strata import Strata, UncalibratedError
+from oncourse.glm.terms import Terms
+from oncourse.nuisance.censoring import LEAST_FOLLOWED, Censoring
+from oncourse.nuisance.missing import fit_share
+from oncourse.nuisance.propensity import Propensity, support
 from oncourse.nuisance.segment import PRELUDE, Segment
 
-# No patient counts for more than 20 through censoring alone.
-LEAST_FOLLOWED = 0.05
+FORMULA_ALPHA = 1e-4
+"""A user's formula is set aside only when the counts contradict it beyond any doubt."""
 
 
 @dataclass(frozen=True)
@@ -32,15 +39,14 @@ class View:
     design: Design
     by_formula: bool
 
-    def fit(self, design: Design, scale: Scale) -> Pilot:
-        """A formula is fitted as written. Without one, the data choose the terms."""
-        if self.by_formula and not scale.empty:
-            return fit_terms(design, scale, linear_terms(design.tailoring, design.options))
-        return fit_pilot(design, scale)
-
 
 class Nuisances:
-    def __init__(self, segment: Segment) -> None:
+    def __init__(self, segment: Segment, whole: Propensity | None = None) -> None:
+        """A fold is given the `whole` cohort's propensity model, whose terms it keeps and refits.
+
+        Terms chosen afresh in each fold differ most where an option is rare, and so swing the largest weights.
+        """
+        self.whole = whole
         self.segment, self.schema = segment, segment.cohort.schema
         self.decision, self.history, options = "", self.schema.stages[0].history, 1
         if segment.stage != PRELUDE:
@@ -52,10 +58,11 @@ class Nuisances:
                     "Raise outcome.horizon, or remove that stage."
                 )
         seen = commonest_first(segment.action.astype(float))
-        self.order: Ints = np.array(seen + [option for option in range(options) if option not in seen])
+        self.order: Ints = whole.order if whole else np.array([*dict.fromkeys([*seen, *range(options)])])
         """The study's option for each of the models' options."""
         self.rank: Ints = np.argsort(self.order)
-        self.ones = np.ones(len(segment.rows))
+        self.weight = segment.cohort.weight[segment.rows]
+        self.notes: list[str] = []
         self._views: dict[tuple[str | None, str], View] = {}
         self._future: Pilot | None = None
 
@@ -73,72 +80,109 @@ class Nuisances:
         return self._views[formula, scaling]
 
     @cached_property
-    def practice(self) -> Practice:
-        view, settings = self.view("treatment_formula"), self.schema.study.overlap
-        design = view.design
-        counts = design.given.sum(axis=0)
-        least = np.where(counts >= settings.min_patients, settings.min_probability, np.inf)
-        unbounded = np.full((design.options, design.features.shape[1]), np.inf)
-        stage = self.segment.stage
-        if stage != PRELUDE and (known := self.schema.study.stages[stage].probabilities):
-            shares = [known.get(self.schema.stages[stage].options[option], 1e-12) for option in self.order]
-            return Practice(np.zeros((1, 6)), np.log(shares)[:, None], -unbounded, unbounded, least)
+    def strata(self) -> Strata:
+        view, units = self.view(), self.segment.cohort.units
+        units = None if units is None else units[self.segment.rows]
+        return Strata(view.design.without_options, view.encoder.factors, self.weight, units)
 
-        # Each option in turn against all the others, which climbs the multinomial likelihood.
-        odds = np.tile(np.log(counts + 0.5), (len(design.action), 1))
-        pilots: dict[int, Pilot] = {}
-        for option in [*range(1, design.options)] * (1 if design.options == 2 else 3):
-            offset = -np.logaddexp.reduce(np.delete(odds, option, axis=1), axis=1)
-            pilots[option] = view.fit(
-                design.without_options, Logit(design.given[:, option], self.ones, offset)
+    @cached_property
+    def propensity(self) -> Propensity:
+        view, segment, settings = self.view(), self.segment, self.schema.study.overlap
+        given, weight, patients = view.design.given, self.weight, len(self.weight)
+        cases = [] if segment.stage == PRELUDE else self.schema.study.stages[segment.stage].allocations
+        if (units := self.strata.units) is not None and assigned_whole(segment.cohort, segment.stage):
+            # Each cluster was one draw of an option.
+            weight, patients = weight / np.bincount(units, weight)[units], len(np.unique(units))
+        least = np.where(given.sum(axis=0) >= settings.min_patients, settings.min_probability, np.inf)
+        if whole := self.whole:
+            terms, features = whole.model.terms, whole.encoder.transform(segment.values)
+            return replace(
+                whole, model=fit_terms(terms, features, given, weight) if terms else whole.model, least=least
             )
-            odds[:, option] = pilots[option].eta
-        atoms = np.vstack([np.zeros((1, 6)), *(pilot.terms.atoms for pilot in pilots.values())])
-        coef, place = np.zeros((design.options, len(atoms))), 1
-        coef[0, 0] = odds[0, 0] if len(odds) else 0.0
-        for option, pilot in pilots.items():
-            coef[option, 0], coef[option, place : place + len(pilot.coef)] = pilot.intercept, pilot.coef
-            place += len(pilot.coef)
-        return Practice(atoms, coef, -_reach(design, -1), _reach(design, 1), least)
+        if len(cases) == 1 and not (cases[0].columns or cases[0].if_all):
+            model = Multinomial(np.zeros((1, 6)), np.zeros((len(self.order), 1)))
+        else:
+            view, model = self._classify("treatment_formula", given, weight, settings.min_probability)
+        low, high = (support(view.design, side, 0 if cases else patients) for side in (-1, 1))
+        return Propensity(self.schema, segment.stage, self.order, view.encoder, model, low, high, least)
 
     @cached_property
     def chance(self) -> Floats:
-        """(patients, options): the chance of each option under usual care."""
-        return self.practice.chance(self.view("treatment_formula").design.features)
+        """(patients, options): the propensity of each option."""
+        return self.propensity.predict(self.segment.values)[0]
 
-    def decides(self, values: Floats) -> Floats:
+    def decides(self, features: Floats) -> Floats:
         """The chance that a patient who comes to the decision is not censored at it."""
         if not len(self.segment.undecided):
-            return np.ones(len(values))
-        eta = self._deciding.predict(self.view().encoder.transform(values))[:, 0]
-        return np.maximum(sigmoid(eta), LEAST_FOLLOWED)
+            return np.ones(len(features))
+        return np.maximum(self._deciding.probabilities(features)[:, 1], LEAST_FOLLOWED)
 
     @cached_property
-    def _deciding(self) -> Pilot:
-        view, undecided = self.view(), self.segment.cohort.values[self.segment.undecided]
-        features = np.vstack([view.design.features, view.encoder.transform(undecided)])
-        decided = np.append(self.ones, np.zeros(len(undecided)))
-        return fit_pilot(
-            Design(features, np.zeros(len(decided), int), 1), Logit(decided, np.ones(len(decided)))
-        )
+    def _deciding(self) -> Multinomial:
+        view, segment = self.view(), self.segment
+        everyone = segment.cohort.take(np.append(segment.rows, segment.undecided))
+        decided = np.arange(len(everyone)) < len(segment.rows)
+        with self._calibrating("who took the decision"):
+            return fit_share(view.encoder.transform(everyone.values), view.encoder.factors, everyone, decided)
+
+    @cached_property
+    def seen_to_die(self) -> Floats:
+        """Each patient's chance of a recorded death, at this stage or a later one."""
+        died = self.segment.cohort.event[self.segment.rows]
+        view = self.view("censoring_formula")
+        if view.by_formula:
+            view, model = self._classify("censoring_formula", np.eye(2)[1 * died], self.weight)
+            return model.probabilities(view.design.features)[:, 1]
+        features = np.column_stack([view.design.features, view.design.given[:, 1:]])
+        with self._calibrating("who was seen to die"):
+            model = fit_share(
+                features, view.encoder.factors, self.segment.cohort.take(self.segment.rows), died
+            )
+        return model.probabilities(features)[:, 1]
+
+    def _classify(
+        self, key: str, observed: Floats, weight: Floats, rare: float = 0.0
+    ) -> tuple[View, Multinomial]:
+        """By the formula under `key` if there is one and the counts bear it out, and else by chosen terms."""
+        view = self.view(key)
+        if view.by_formula:
+            model = fit_linear(view.design.features, observed, weight)
+            misfits = self.strata.misfits(observed, model.probabilities(view.design.features), FORMULA_ALPHA)
+            if not misfits:
+                return view, model
+            self.notes.append(
+                f"The counts{self._within(self.strata.features(misfits[0].stratum))} contradict the {key} of "
+                f"{self.decision!r}, so that model's terms were chosen from the data instead."
+            )
+        with self._calibrating("usual care"):
+            return self.view(), fit_multinomial(self.strata, observed, weight, rare)
 
     def followed(self, segment: Segment, features: Floats, until: Floats) -> Floats:
         """The chance of not being censored in the stage before `until` (..., patients), for any cohort's segment."""
-        pilot, times, baseline = self._censoring
-        eta = pilot.predict(features)[np.arange(len(features)), self.rank[segment.action]] - pilot.eta.mean()
-        hazard = baseline[np.searchsorted(times, until)] - baseline[np.searchsorted(times, segment.start)]
-        chance: Floats = np.exp(-np.maximum(hazard, 0) * np.exp(np.clip(eta, -10, 10)))
-        return np.maximum(chance, LEAST_FOLLOWED)
+        return self.censoring.survival(features, self.rank[segment.action], segment.start, until)
 
     @cached_property
-    def _censoring(self) -> tuple[Pilot, Floats, Floats]:
+    def censoring(self) -> Censoring:
         segment = self.segment
-        leave = np.maximum(np.minimum(segment.end, segment.goal.horizon), segment.start)
-        scale = Hazard(segment.start, leave, segment.lost, self.ones)
-        pilot = fit_pilot(self.view().design, scale)
-        steps = np.diff(scale.baseline(np.clip(pilot.eta - pilot.eta.mean(), -10, 10)))
-        # The product-limit form, which matters where many patients are censored at one time.
-        return pilot, scale.times, np.append(0.0, np.cumsum(-np.log1p(-np.minimum(steps, 0.95))))
+        with self._calibrating("censoring"):
+            return Censoring.fit(self.view().design, self.strata, segment.start, segment.until, segment.lost)
+
+    @contextmanager
+    def _calibrating(self, subject: str) -> Iterator[None]:
+        try:
+            yield
+        except UncalibratedError as error:
+            raise InputError(
+                f"At {self.decision!r}, no model of {subject} agrees with the counts"
+                f"{self._within(error.features)}. Group that column's values with recode, or narrow the study "
+                "with keep under [data]."
+            ) from None
+
+    def _within(self, features: Sequence[int]) -> str:
+        sources = self.view().encoder.sources
+        return "".join(
+            f" within {self.schema.columns[sources[j][0]].name!r}" for j in features[:1] if j < len(sources)
+        )
 
     @cached_property
     def death(self) -> Pilot:
@@ -164,20 +208,7 @@ class Nuisances:
 
     def _pilot(self, y: Floats, weight: Floats, event: Bools | None = None) -> Pilot:
         if (weight > 0).sum() < 3:
-            y, weight = np.zeros(len(y)), self.ones
-        return fit_pilot(self.view().design, Location(y, weight / weight[weight > 0].mean(), event))
-
-
-def _reach(design: Design, side: int) -> Floats:
-    """(options, features): how far, times `side`, each option was seen, where its absence beyond is no accident."""
-    x = side * design.features
-    reach = np.full((design.options, x.shape[1]), np.inf)
-    for option in np.unique(design.action):
-        given = design.action == option
-        furthest = x[given].max(axis=0)
-        beyond = x > furthest
-        # The chance that none of those beyond got it, were it given at random, against the number of looks.
-        telling = beyond.sum(axis=0) * -np.log1p(-min(given.mean(), 0.999)) > 3 + np.log(2 * reach.size + 1)
-        nearest = np.where(beyond[:, telling], x[:, telling], np.inf).min(axis=0)
-        reach[option, telling] = (furthest[telling] + nearest) / 2
-    return reach
+            y, weight = np.zeros(len(y)), np.ones(len(y))
+        return fit_pilot(
+            self.view().design, Location(y, self.weight * weight / weight[weight > 0].mean(), event)
+        )

@@ -1,39 +1,76 @@
-"""What clinicians gave patients like this one, and so which options the data can speak for."""
+"""The propensity model: what clinicians gave patients like this one, and so where positivity holds."""
 
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
-from oncourse.arrays import Bools, Floats
-from oncourse.glm.atoms import surface
+from oncourse.arrays import Arrays, Bools, Floats, Ints
+from oncourse.cohort import randomisation
+from oncourse.cohort.features import Encoder
+from oncourse.cohort.schema import Schema
+from oncourse.glm.design import Design
+from oncourse.glm.multinomial import Multinomial
 
 
 @dataclass(frozen=True)
-class Practice:
-    """A multinomial model of usual care, and the range of each feature over which each option was seen."""
+class Propensity:
+    """Options are in the models' order. `order` gives the study's index of each."""
 
-    atoms: Floats
-    coef: Floats
-    """(options, atoms): log odds."""
+    schema: Schema
+    stage: int
+    order: Ints
+    encoder: Encoder
+    model: Multinomial
+    """It stands wherever the study states no probabilities for a patient."""
     low: Floats
     high: Floats
     """(options, features). Many patients lay beyond these bounds, and none of them was given the option."""
     least: Floats
-    """(options,): the chance from which an option is open. Infinite where too few patients had it."""
+    """(options,): the propensity from which an option is open. Infinite where too few patients had it."""
 
-    def chance(self, features: Floats) -> Floats:
-        """(patients, options)."""
-        odds = surface(self.atoms, self.coef[None], features)[0]
-        odds = np.exp(odds - odds.max(axis=1, keepdims=True))
-        chance: Floats = odds / odds.sum(axis=1, keepdims=True)
-        return chance
+    def predict(self, values: Floats, features: Floats | None = None) -> tuple[Floats, Bools]:
+        """Each option's propensity, and whether it is open, as (patients, options).
 
-    def open(self, features: Floats, chance: Floats) -> Bools:
-        """(patients, options). Where nothing else is open, the likeliest option is."""
-        is_open: Bools = chance >= self.least
+        Where nothing else is open, the likeliest option is. `features` are this model's own, if at hand.
+        """
+        features = self.encoder.transform(values) if features is None else features
+        propensity = self.model.probabilities(features)
+        if self.stage >= 0 and self.schema.study.stages[self.stage].allocations:
+            stated = randomisation.stated(self.schema, self.stage, values)[:, self.order]
+            propensity = np.where(np.isnan(stated), propensity, stated)
+        is_open: Bools = propensity >= self.least
         for option, feature in zip(*np.nonzero(np.isfinite(self.low) | np.isfinite(self.high)), strict=True):
             x = features[:, feature]
             is_open[:, option] &= (x > self.low[option, feature]) & (x < self.high[option, feature])
         stranded = np.flatnonzero(~is_open.any(axis=1))
-        is_open[stranded, chance[stranded].argmax(axis=1)] = True
-        return is_open
+        is_open[stranded, propensity[stranded].argmax(axis=1)] = True
+        return propensity, is_open
+
+    def stored(self) -> Arrays:
+        bounds = {"low": self.low, "high": self.high, "least": self.least}
+        return {"atoms": self.model.atoms, "coef": self.model.coef, **bounds}
+
+    @classmethod
+    def restore(cls, schema: Schema, stage: int, order: Ints, encoder: Encoder, arrays: Arrays) -> Self:
+        model = Multinomial(arrays["atoms"], arrays["coef"])
+        return cls(schema, stage, order, encoder, model, arrays["low"], arrays["high"], arrays["least"])
+
+
+def support(design: Design, side: int, patients: float) -> Floats:
+    """(options, features): how far, times `side`, each option was seen, where its absence beyond is no accident.
+
+    `patients` is how many independent draws of an option the design holds.
+    """
+    x = side * design.features
+    reach = np.full((design.options, x.shape[1]), np.inf)
+    for option in np.unique(design.action):
+        given = design.action == option
+        furthest = x[given].max(axis=0)
+        beyond = x > furthest
+        # The chance that none of those beyond got it, were it given at random, against the number of looks.
+        surprise = patients * beyond.mean(axis=0) * -np.log1p(-min(given.mean(), 0.999))
+        telling = surprise > 3 + np.log(2 * reach.size + 1)
+        nearest = np.where(beyond[:, telling], x[:, telling], np.inf).min(axis=0)
+        reach[option, telling] = (furthest[telling] + nearest) / 2
+    return np.asarray(side * reach)

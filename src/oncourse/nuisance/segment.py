@@ -1,6 +1,5 @@
 """Follow-up cut into segments: from one decision to the patient's next, or to the end."""
 
-import hashlib
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -65,6 +64,11 @@ class Segment:
         return (self.end - self.start) / self.goal.horizon
 
     @cached_property
+    def until(self) -> Floats:
+        """When the segment ends or, if sooner, the horizon."""
+        return np.maximum(np.minimum(self.end, self.goal.horizon), self.start)
+
+    @cached_property
     def left(self) -> Floats:
         return self.goal.left(self.start)
 
@@ -106,6 +110,7 @@ def in_canonical_order(cohort: Cohort) -> Cohort:
     # Patients who tie on all of that are told apart by how common each of their levels is, then by label.
     codes = [np.nan_to_num(cohort.values[:, j], nan=-1).astype(int) + 1 for j in others]
     keys += [np.bincount(code)[code] for code in codes] + [cohort.values[:, j] for j in numeric[20:]] + codes
+    keys += [each for each in (cohort.sampling_weight, cohort.cluster) if each is not None]
     order = np.arange(len(cohort))
     for depth in 4, len(keys):
         order = np.lexsort(keys[:depth][::-1])
@@ -113,13 +118,3 @@ def in_canonical_order(cohort: Cohort) -> Cohort:
         if (leading[:, 1:] != leading[:, :-1]).any(axis=0).all():
             break
     return cohort.take(order)
-
-
-def digest(cohort: Cohort) -> str:
-    """The same for the same patients in any order. Nothing about a patient can be read back from it."""
-    columns = np.column_stack([cohort.time, cohort.event, cohort.reward, cohort.values])
-    numeric = [0, 1, 2] + [
-        3 + j for j, column in enumerate(cohort.schema.columns) if column.kind == "numeric"
-    ]
-    content = np.sort(np.nan_to_num(columns[:, numeric[:8]]).astype(np.float32), axis=0)
-    return hashlib.sha256(content.tobytes()).hexdigest()[:16]

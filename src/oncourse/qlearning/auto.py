@@ -56,9 +56,9 @@ class Auto(Learner):
     def describe(self, fitted: Arrays, encoder: "Encoder", options: list[str]) -> dict[str, Any]:
         scales = {
             Part.reward: "the outcome",
-            Part.alive: "the log odds of being alive",
-            Part.share: "survival to the horizon",
-            Part.time: "log survival time",
+            Part.alive: "the log odds of no event",
+            Part.share: "time to the event, up to the horizon",
+            Part.time: "log time to the event",
         }
         models = [
             {"model": model, "scale": scales[part], "weight": fitted["mix"][0, part] * share}

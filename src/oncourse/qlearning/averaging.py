@@ -81,7 +81,7 @@ def refit(problem: Problem, first: Arrays) -> Arrays:
 def _scale(problem: Problem, part: Part, member: int, sigma: float = 1.0) -> Scale:
     segment, weight = problem.known.segment, problem.weight[member]
     if not weight.any():
-        weight = problem.known.ones
+        weight = problem.known.weight
     if part is Part.time:
         return Location(segment.log_length, weight * segment.timed, segment.died)
     if part is Part.share:

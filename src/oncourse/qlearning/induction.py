@@ -11,15 +11,18 @@ from oncourse.errors import InputError
 from oncourse.estimand import Estimand
 from oncourse.nuisance.missing import complete_rewards
 from oncourse.nuisance.models import Nuisances
-from oncourse.nuisance.segment import Segment, digest, in_canonical_order
+from oncourse.nuisance.segment import Segment, in_canonical_order
 from oncourse.parallel import Workers, one_thread
 from oncourse.qlearning.base import Learner
 from oncourse.qlearning.policy import Policy
+from oncourse.qlearning.provenance import Fingerprints, digest, with_copies_together
 from oncourse.qlearning.registry import resolve
 from oncourse.qlearning.targets import GoalTargets, LogTimeTargets, Step, Targets
 
 # A larger cohort is resampled m out of n, and the refits' spread is scaled back by √(m / n).
 LARGEST_RESAMPLE = 20_000
+# But it draws at least this many clusters, or all of them.
+FEWEST_DRAWN = 50
 # Members × patients in one chunk of refits.
 CHUNK_CELLS = 2_000_000
 
@@ -48,10 +51,22 @@ def learn(
     >>> policy.recommend("new_patients.csv")  # doctest: +SKIP
     """
     check_call(cohort, seed, bootstrap)
-    chosen, cohort = resolve(learner, cohort.schema.study), in_canonical_order(cohort)
+    chosen, cohort = resolve(learner, cohort.schema.study), prepared(cohort)
     with one_thread():
         reward, _ = complete_rewards(cohort)
-        return induce(stages_of(cohort), reward, chosen, bootstrap, seed, Workers(jobs, cluster), "Refitting")
+        policy = induce(
+            stages_of(cohort), reward, chosen, bootstrap, seed, Workers(jobs, cluster), "Refitting"
+        )
+    return remembering(policy, cohort)
+
+
+def prepared(cohort: Cohort) -> Cohort:
+    return with_copies_together(in_canonical_order(cohort))
+
+
+def remembering(policy: Policy, cohort: Cohort) -> Policy:
+    """The policy, able to know its training patients again."""
+    return replace(policy, trained_on=digest(cohort), fingerprints=Fingerprints.of(cohort))
 
 
 def check_call(cohort: Cohort, seed: int, bootstrap: int | None = None) -> None:
@@ -96,27 +111,31 @@ def induce(
             name: np.concatenate([step.model.fitted[name], *(p[k][name] for p in parts)]) for name in names
         }
         models.append(replace(step.model, fitted=step.model.fitted | stacked))
-    spread = np.sqrt(min(1.0, LARGEST_RESAMPLE / patients))
-    return Policy(
-        stages[0].schema,
-        learner,
-        tuple(models),
-        refits,
-        float(spread),
-        bootstrap > 0,
-        digest(cohort),
-    )
+    drawn, units = _resample_size(cohort)
+    spread = np.sqrt(drawn / units)
+    if cohort.units is not None:
+        from scipy.special import ndtri, stdtrit
+
+        spread *= np.sqrt(units / (units - 1)) * stdtrit(units - 1, 0.975) / ndtri(0.975) if units > 1 else 1
+    return Policy(stages[0].schema, learner, tuple(models), refits, float(spread), bootstrap > 0)
+
+
+def _resample_size(cohort: Cohort) -> tuple[int, int]:
+    """How many patients or clusters a refit draws, and of how many."""
+    units = len(cohort) if cohort.units is None else int(cohort.units.max()) + 1
+    return min(units, max(FEWEST_DRAWN, round(units * LARGEST_RESAMPLE / len(cohort)))), units
 
 
 def _backwards(fit: _Fit, members: range) -> list[Arrays]:
-    patients, model = len(fit.reward), fit.steps[0].model
-    weights, seeds = np.ones((len(members), patients)), np.empty(len(members), int)
+    model, cohort = fit.steps[0].model, fit.steps[0].nuisances.segment.cohort
+    weights, seeds = np.tile(cohort.weight, (len(members), 1)), np.empty(len(members), int)
+    drawn, units = _resample_size(cohort)
     for place, member in enumerate(members):
         random = np.random.default_rng([fit.seed, member])
         seeds[place] = random.integers(2**31)
         if member:
-            drawn = random.integers(patients, size=min(patients, LARGEST_RESAMPLE))
-            weights[place] = np.bincount(drawn, minlength=patients)
+            counts = np.bincount(random.integers(units, size=drawn), minlength=units)
+            weights[place] *= counts if cohort.units is None else counts[cohort.units]
     on_log_time = model.learner.censoring == "complete" and not Estimand(model.schema).rewarded
     targets: Targets = (LogTimeTargets if on_log_time else GoalTargets)(fit.steps, fit.reward, weights, seeds)
     return [targets.regress(step) for step in reversed(fit.steps)][::-1]

@@ -1,6 +1,6 @@
 """One stage of a fitted policy: its Q-models, and the options that are left to a patient."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,7 @@ from oncourse.cohort import rules
 from oncourse.cohort.features import Encoder
 from oncourse.cohort.schema import Schema
 from oncourse.estimand import Estimand
-from oncourse.nuisance.propensity import Practice
+from oncourse.nuisance.propensity import Propensity
 from oncourse.qlearning.base import Learner
 from oncourse.qlearning.link import LEAST_LEFT, log_left, through
 
@@ -45,8 +45,7 @@ class StageModel:
     learner: Learner
     order: Ints
     encoder: Encoder
-    practice_encoder: Encoder
-    practice: Practice
+    propensity: Propensity
     summary: Floats
     """(3, features): each feature's mean, and the range beyond which a patient is unlike the cohort."""
     fitted: Arrays
@@ -54,11 +53,9 @@ class StageModel:
     """For a model of log time, the table that turns it into a share of the goal."""
 
     def choices(self, values: Floats, features: Floats) -> Choices:
-        if self.practice_encoder is not self.encoder:
-            features = self.practice_encoder.transform(values)
-        chance = self.practice.chance(features)
+        own = features if self.propensity.encoder is self.encoder else None
         allowed = rules.allowed(self.schema, values, self.stage)[:, self.order]
-        return Choices(chance, self.practice.open(features, chance), allowed)
+        return Choices(*self.propensity.predict(values, own), allowed)
 
     def raw(self, features: Floats, start: Floats, members: slice = slice(None)) -> Floats:
         """The learner's own predictions, as (members, patients, options)."""
@@ -81,11 +78,11 @@ class StageModel:
 
     def stored(self) -> tuple[dict[str, Any], Arrays]:
         settings = {"encoder": self.encoder.model_dump()}
-        if self.practice_encoder is not self.encoder:
-            settings["practice_encoder"] = self.practice_encoder.model_dump()
+        if self.propensity.encoder is not self.encoder:
+            settings["practice_encoder"] = self.propensity.encoder.model_dump()
         arrays: Arrays = {"order": self.order, "summary": self.summary}
         arrays |= {} if self.link is None else {"link": self.link}
-        arrays |= {f"practice.{name}": array for name, array in asdict(self.practice).items()}
+        arrays |= {f"practice.{name}": array for name, array in self.propensity.stored().items()}
         return settings, arrays | {
             f"q.{name}": array for name, array in self.learner.storable(self.fitted).items()
         }
@@ -99,10 +96,11 @@ class StageModel:
 
         encoders = {name: Encoder.model_validate(encoder) for name, encoder in settings.items()}
         encoder = encoders["encoder"]
-        practice = encoders.get("practice_encoder", encoder), Practice(**under("practice."))
         order, summary = arrays["order"], arrays["summary"]
+        own = encoders.get("practice_encoder", encoder)
+        propensity = Propensity.restore(schema, stage, order, own, under("practice."))
         return cls(
-            schema, stage, learner, order, encoder, *practice, summary, under("q."), arrays.get("link")
+            schema, stage, learner, order, encoder, propensity, summary, under("q."), arrays.get("link")
         )
 
 

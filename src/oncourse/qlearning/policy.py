@@ -1,6 +1,7 @@
 """A fitted policy: what it expects of each option, what it chooses, and how it is stored."""
 
-from dataclasses import dataclass
+from contextvars import ContextVar
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -12,6 +13,7 @@ from oncourse.cohort.schema import Schema
 from oncourse.estimand import Estimand
 from oncourse.qlearning.base import Learner
 from oncourse.qlearning.model import Choices, StageModel
+from oncourse.qlearning.provenance import Fingerprints
 from oncourse.qlearning.registry import build
 
 if TYPE_CHECKING:
@@ -19,6 +21,9 @@ if TYPE_CHECKING:
 
 # Patients are scored in blocks of about this many (member, patient, option) cells.
 BLOCK_CELLS = 2_000_000
+
+consulted: ContextVar["dict[int, Policy] | None"] = ContextVar("consulted", default=None)
+"""While a user's function is being valued: the policies that it asks, whose patients it has seen through them."""
 
 
 @dataclass(frozen=True)
@@ -44,10 +49,15 @@ class Policy:
     models: tuple[StageModel, ...]
     refits: int
     spread: float = 1.0
-    """What the refits' distance from the estimate is multiplied by: √(m / n) for resamples of m out of n."""
+    """What the refits' distance from the estimate is multiplied by: √(m / n) for resamples of m out of n.
+
+    With few clusters it also widens a normal quantile to Student's.
+    """
     intervals: bool = True
     trained_on: str = ""
     """A digest of the training cohort's outcomes, by which an evaluation knows that cohort again."""
+    fingerprints: Fingerprints | None = field(default=None, repr=False, compare=False)
+    """Of the training patients. They are never saved, so a run opened without private/ has none."""
 
     def recommend(self, table: Any, stage: str | int | None = None, reasons: bool = False) -> "pd.DataFrame":
         """The next decision for each row of a table (a path or a data frame), as `oncourse recommend` writes it.
@@ -77,12 +87,14 @@ class Policy:
 
     def advise(self, values: Floats, stage: int, members: slice = slice(None)) -> Advice:
         """All members at once: use `blocks` for many patients."""
+        if (asked := consulted.get()) is not None:
+            asked[id(self)] = self
         model, goal = self.models[stage], Estimand(self.schema)
         features, start = model.encoder.transform(values), goal.starts(values, stage)
         choices, q = model.choices(values, features), model.q(features, start, members)
         usable, refits = choices.usable, q[1:]
         estimate = refits.mean(axis=0) if self.learner.votes else q[0]
-        if self.spread < 1:
+        if self.spread != 1:
             refits = estimate + self.spread * (refits - estimate)
 
         shares = _votes(refits, usable)

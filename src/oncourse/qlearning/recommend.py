@@ -67,6 +67,8 @@ def gain_over_runner_up(policy: Policy, advice: Advice) -> Floats:
     gain = advice.q[patients, advice.choice] - advice.q[patients, advice.runner_up]
     refits = advice.refits[:, patients, advice.choice] - advice.refits[:, patients, advice.runner_up]
     table = np.array([gain, *interval(gain, refits), advice.confidence])
+    low, high = Estimand(policy.schema).bounds
+    table[:3] = table[:3].clip(low - high, high - low)
     table[:, advice.runner_up < 0] = np.nan
     if not policy.intervals:
         table[1:] = np.nan

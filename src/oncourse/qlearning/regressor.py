@@ -45,8 +45,9 @@ class Regressor(Learner):
             # The seed reaches every nested model that the user left unseeded.
             unseeded = [k for k, v in model.get_params().items() if k.endswith("random_state") and v is None]
             model.set_params(**dict.fromkeys(unseeded, int(seed)))
-            # Weights are resampling counts, and repeated rows suit regressors that take no weights.
-            rows = np.repeat(np.arange(len(columns)), problem.weight[member].astype(int))
+            # Repeated rows suit regressors that take no weights. Fractions are rounded systematically.
+            ends = np.floor(np.cumsum(problem.weight[member]) + 0.5).astype(int)
+            rows = np.repeat(np.arange(len(columns)), np.diff(ends, prepend=0))
             models[member] = model.fit(columns[rows], problem.target[member, rows])
         return {"models": models, "tailoring": design.tailoring[None], "options": np.array([design.options])}
 

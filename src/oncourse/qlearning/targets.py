@@ -7,9 +7,9 @@ from functools import cached_property
 import numpy as np
 
 from oncourse.arrays import Arrays, Bools, Floats
-from oncourse.glm.scales import Logit, sigmoid
 from oncourse.glm.terms import linear_terms
-from oncourse.nuisance.models import LEAST_FOLLOWED, Nuisances
+from oncourse.nuisance.censoring import LEAST_FOLLOWED
+from oncourse.nuisance.models import Nuisances
 from oncourse.nuisance.outlook import Bases, expect, fit_outlook
 from oncourse.qlearning.base import Learner, Problem
 from oncourse.qlearning.link import tabulate
@@ -34,9 +34,8 @@ class Step:
     def of(cls, nuisances: Nuisances, learner: Learner) -> "Step":
         segment, view = nuisances.segment, nuisances.view("formula", learner.scaling)
         features, values = view.design.features, segment.values
-        practice = nuisances.view("treatment_formula").encoder, nuisances.practice
         about = segment.cohort.schema, segment.stage, learner, nuisances.order
-        model = StageModel(*about, view.encoder, *practice, summarise(features), {})
+        model = StageModel(*about, view.encoder, nuisances.propensity, summarise(features), {})
         if len(segment.undecided):
             waiting = segment.cohort.values[segment.undecided]
             features, values = (
@@ -66,18 +65,15 @@ class Step:
     @cached_property
     def censoring_weight(self) -> Floats:
         known, segment = self.nuisances, self.nuisances.segment
-        until = np.minimum(segment.end, segment.goal.horizon)
-        return ~segment.lost / known.followed(segment, known.view().design.features, until)
+        return ~segment.lost / known.followed(segment, known.view().design.features, segment.until)
 
     @cached_property
     def death_weight(self) -> Floats:
         """1 / P(seen to die | history) for those who were, at this stage or a later one."""
-        known, view = self.nuisances, self.nuisances.view("censoring_formula")
-        died = 1.0 * known.segment.cohort.event[known.segment.rows]
-        pilot = view.fit(
-            view.design.without_options if view.by_formula else view.design, Logit(died, known.ones)
+        segment = self.nuisances.segment
+        return np.asarray(
+            segment.cohort.event[segment.rows] / np.maximum(self.nuisances.seen_to_die, LEAST_FOLLOWED)
         )
-        return np.asarray(died / np.maximum(sigmoid(pilot.eta), LEAST_FOLLOWED))
 
 
 class Targets(ABC):

@@ -3,6 +3,8 @@
 from importlib.metadata import version
 from typing import Any
 
+from oncourse.estimand import Words
+from oncourse.migration import migrated
 from oncourse.report import cohort_charts, page, verdict
 from oncourse.report.axis import Axis
 from oncourse.report.twin import twin_section
@@ -15,6 +17,7 @@ __all__ = ["render_report", "verdict_sentence"]
 
 def render_report(result: dict[str, Any]) -> str:
     """One HTML file that works offline and prints. It holds nothing about any one patient."""
+    result = migrated(result)
     return page.render(
         "cohort.html",
         result=result,
@@ -22,6 +25,7 @@ def render_report(result: dict[str, Any]) -> str:
         horizon=horizon(result) if result["horizon"] else "",
         decisions=result["agreement"]["stages"],
         words=verdict,
+        terms=Words(result["event"]),
         draw=cohort_charts,
         Axis=Axis,
         decimals=decimals,

@@ -4,6 +4,7 @@ from typing import Any
 
 from markupsafe import Markup
 
+from oncourse.cohort.events import DEATH
 from oncourse.report import charts
 
 
@@ -24,7 +25,9 @@ def survival_curves(result: dict[str, Any]) -> Markup:
             "height": 250,
             "encoding": {
                 "x": _axis("time", f"{unit} from the first decision", result["horizon"]),
-                "y": _axis("alive", "Surviving", 1, format="%"),
+                "y": _axis(
+                    "alive", "Surviving" if result["event"] == DEATH else "With no event", 1, format="%"
+                ),
                 "color": by_care | {"scale": {"range": [charts.POLICY, charts.USUAL]}},
                 "strokeDash": by_care | {"scale": {"range": [[1, 0], [5, 3]]}},
             },

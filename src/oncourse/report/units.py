@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, Self
 
+from oncourse.estimand import Words
 from oncourse.report.wording import decimals, listed, number, signed
 
 Interval = dict[str, Any]
@@ -24,27 +25,27 @@ class Units:
     def of(cls, result: dict[str, Any]) -> Self:
         """The places shown are those that the gain's interval can bear."""
         reward, unit = {k: w for k, w in result["reward"].items() if w}, result["unit"] or "time units"
-        factor, explained = 1.0, ""
+        factor, explained, words = 1.0, "", Words(result["event"])
         if result["goal"] == "reward":
             level = difference = ""
             goal = _sum(reward).removeprefix("+ ").removeprefix("1 × ")
             goal = f"the mean of {goal}"
         elif result["goal"] == "alive_at_horizon":
             factor, level, difference = 100, "%", "percentage points"
-            goal = f"survival at {horizon(result)}"
+            goal = f"{words.share} at {horizon(result)}"
             if reward:
                 level = difference = "points"
                 goal = f"{goal} {_with(reward)}"
                 explained = (
-                    f"The score is 100 × (alive {_sum(reward)}), so a point is worth one more patient in 100 "
-                    f"alive at {horizon(result)}."
+                    f"The score is 100 × ({words.alive} {_sum(reward)}), so a point is worth one more patient in 100 "
+                    f"{words.alive} at {horizon(result)}."
                 )
         else:
             level = difference = unit
-            goal = f"mean survival over the first {horizon(result)}"
+            goal = f"mean {words.time} over the first {horizon(result)}"
             if reward:
                 goal = f"{goal} {_with(reward)}"
-                explained = f"The score is {unit} lived {_sum(reward)}."
+                explained = f"The score is {unit} {words.alive} {_sum(reward)}."
         gain = result["value"]["gain"]
         half = factor * ((gain["upper"] or 0) - (gain["lower"] or 0)) / 2
         usual = factor * (result["value"]["usual_care"]["estimate"] or 0)

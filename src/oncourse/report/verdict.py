@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from oncourse.migration import migrated
 from oncourse.report.units import Units
 from oncourse.report.wording import count, listed, number, percent
 
@@ -13,6 +14,7 @@ UNTESTED = "Cannot be tested."
 
 def verdict_sentence(result: dict[str, Any]) -> str:
     """The verdict, the gain in the outcome's unit, and what the finding rests on."""
+    result = migrated(result)
     return f"{headline(result)}. {evidence(result)}"
 
 
@@ -64,9 +66,12 @@ def personalising(result: dict[str, Any]) -> tuple[str, str]:
     test, units = result["personalising"], Units.of(result)
     if test is None:
         return UNTESTED, "No one sequence was given to enough patients of every kind."
-    gain, valued = test["gain"], [each["sequence"] for each in result["fixed"] if not each["reason"]]
-    which = "" if len(valued) == len(result["fixed"]) else " that can be valued"
-    rival = f"the best single choice for everyone{which} ({sequence(result, test['best_fixed'])})"
+    gain, closed = (
+        test["gain"],
+        any(each["open"] < 0.995 for stage in result["overlap"] for each in stage["options"]),
+    )
+    whom = "wherever it is open" if closed or result["rules"] else "for everyone"
+    rival = f"the best single choice {whom} ({sequence(result, test['best_fixed'])})"
     if not gain["se"]:
         return "No.", f"The policy is {rival}."
     if result["doubts"]:
@@ -107,10 +112,8 @@ def confounding(result: dict[str, Any]) -> str:
 
 
 def largest_shift(stage: dict[str, Any]) -> str:
-    """The option whose share would grow the most."""
-    return str(
-        max(stage["options"], key=lambda option: stage["recommended"][option] - stage["given"][option])
-    )
+    """The option whose share would grow the most, were the policy followed throughout."""
+    return str(max(stage["options"], key=lambda option: stage["throughout"][option] - stage["given"][option]))
 
 
 def small(result: dict[str, Any]) -> bool:
@@ -155,7 +158,7 @@ def limits(result: dict[str, Any]) -> list[tuple[str, str]]:
             )
             found.append((f"{about['label']}, for some patients.", text))
     if follow_up:
-        found.append(("Later survival.", "Survival after the horizon does not count."))
+        found.append(("Later events.", "What happens after the horizon does not count."))
     found.append(("Other harms and costs.", f"The policy looks at nothing but {units.goal}."))
     found.append(
         ("Other hospitals or years.", "The estimates are for patients like these, treated as these were.")

@@ -14,7 +14,7 @@ from oncourse.evaluate.subgroups import subgroups
 from oncourse.evaluate.twin import with_reward
 from oncourse.evaluate.twin_accuracy import observed
 from oncourse.qlearning.dql import Dql
-from oncourse.qlearning.induction import learn
+from oncourse.qlearning.induction import learn, stages_of
 from oncourse.qlearning.policy import Policy
 from oncourse.synthetic.oropharynx import Chooser, Truth
 from oncourse.twin.courses import Choose, Plan
@@ -89,7 +89,7 @@ def try_variant(setup: Setup, variant: Variant) -> dict[str, Any]:
             np.quantile([each[key] for each in members], [0.5, 0.025, 0.975], axis=0), 0, -1
         )
     result["vote"].pop("sequences")
-    result["agreement"] = agreement(test, choices_of(policy, test))
+    result["agreement"] = agreement(stages_of(test), choices_of(policy, test))
     result["rules"] = compliance(test, policy, None)
     return result
 

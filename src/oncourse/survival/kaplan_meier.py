@@ -42,6 +42,11 @@ def kaplan_meier(time: Floats, event: Bools, weight: Floats | None = None) -> Cu
     return Curve(times, np.cumprod(1 - deaths / at_risk), at_risk)
 
 
+def censoring_curve(time: Floats, event: Bools, weight: Floats) -> Curve:
+    """The reverse Kaplan-Meier curve, G. Events still come first at a tie, and are not at risk of censoring then."""
+    return kaplan_meier(np.where(event, np.nextafter(time, -np.inf), time), ~event, weight)
+
+
 @kernel
 def residual_masses(residual: Floats, event: Bools, weight: Floats) -> tuple[Floats, Floats]:
     """The Kaplan-Meier law of the residuals: ascending values, and masses that sum to 1.

@@ -39,6 +39,12 @@ def fold(text: str) -> str:
     return tidy(plain).casefold()
 
 
+def named(name: str, pattern: str) -> bool:
+    """Whether a column's name has one of these words, however its words are joined."""
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Za-z])(?=\d)|[\W_]+", " ", name)
+    return re.search(rf"\b({pattern})\b", fold(spaced)) is not None
+
+
 def key(text: str) -> str:
     """Equal for all spellings of one value: "1" and "1.0", or "Y", "yes" and "TRUE"."""
     folded = fold(text)

@@ -168,9 +168,9 @@ class _Chain:
 
     def _inputs(self, rows: Ints, options: list[list[tuple[int, int]]], tailoring: int = TAILORING) -> Inputs:
         features = self.features[slice(None) if len(rows) == len(self.record) else rows, : self.width]
-        return Inputs(
-            features, [each for stage in options for each in stage], tailoring, self.members, self.rng
-        )
+        places, units = [each for stage in options for each in stage], self.cohort.units
+        sampling = self.cohort.weight[rows], None if units is None else units[rows]
+        return Inputs(features, places, tailoring, self.members, self.rng, *sampling)
 
     def _exclusions(
         self, k: int, name: str, record: Floats, states: States, before: list[Slot]
@@ -224,6 +224,6 @@ class _Chain:
         inputs = self._inputs(rows, self.options)
         if not len(rows):
             rows = observed
-            inputs = Inputs(np.zeros((len(rows), 0)), [], 0, self.members, self.rng)
+            inputs = dataclasses.replace(self._inputs(rows, [], 0), features=np.zeros((len(rows), 0)))
         states = self._states(name, rows if len(rows) else np.zeros(1, int), atoms=False)
         return Variable.fit(inputs, self.record[rows], column, states)

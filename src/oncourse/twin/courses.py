@@ -89,10 +89,12 @@ def is_dated(schema: Schema, stage: int) -> bool:
 def later_columns(schema: Schema, stage: int) -> list[str]:
     """The columns that come into being at a later stage, but for a time that the clock gives."""
     names = [name for name, known in schema.known_at.items() if known == stage and name in schema.index]
+    settings = schema.study.stages[stage]
+    unmodelled = {name for case in settings.allocations for name in case.columns} - {*settings.covariates}
     return [
         n
         for n in names
-        if n != schema.stages[stage - 1].decision
+        if n not in (schema.stages[stage - 1].decision, *unmodelled)
         and not (n == schema.stages[stage].time and is_dated(schema, stage))
     ]
 

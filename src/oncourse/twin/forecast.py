@@ -10,6 +10,7 @@ from oncourse.arrays import Floats
 from oncourse.cohort import rules
 from oncourse.errors import InputError, suggest
 from oncourse.twin.courses import CURVE_POINTS, Choose, Courses, Plan
+from oncourse.twin.measures import SHARE
 from oncourse.twin.twin import Twin
 
 COURSES_AT_ONCE = 2048
@@ -99,12 +100,12 @@ def _summarise(
 
     summary: dict[Any, Floats] = {}
     for measure in twin.measures:
-        summary[measure] = interval(courses.averaged(courses.expected[measure.name], draws), measure.bound)
+        summary[measure] = interval(courses.averaged(courses.expected[measure.name], draws), measure.bounds)
     if curve and schema.horizon is not None and not twin.settings.paper:
         alive = np.ones((*courses.sway.shape, CURVE_POINTS))
         for rows, mass, passed in courses.curves:
             alive[rows] -= mass @ passed.mT
-        summary["survival"] = interval(courses.averaged(alive, draws).mT, 1.0)
+        summary["survival"] = interval(courses.averaged(alive, draws).mT, SHARE)
 
     broken = np.zeros(len(courses.values))
     for k, each in list(enumerate(schema.stages))[stage:]:
@@ -121,15 +122,16 @@ def _summarise(
     return summary | {"forbidden": by_patient(broken).mean(axis=1)}
 
 
-def interval(members: Floats, bound: float | None) -> Floats:
-    """Normal limits from the members on the last axis, on the log-odds scale for what lies in [0, bound]."""
+def interval(members: Floats, bounds: tuple[float, float]) -> Floats:
+    """Normal limits from the members on the last axis, on the log-odds scale for what has `bounds`."""
     estimate = members[..., 0]
     if members.shape[-1] == 1:
         return np.stack([estimate, estimate * np.nan, estimate * np.nan], axis=-1)
     reach = Z * members[..., 1:].std(axis=-1, ddof=1)
-    if bound is None:
+    low, high = bounds
+    if not np.isfinite(bound := high - low):
         return np.stack([estimate, estimate - reach, estimate + reach], axis=-1)
-    share = (estimate / bound).clip(0, 1)
+    share = ((estimate - low) / bound).clip(0, 1)
     odds = np.exp(np.minimum(reach / bound / np.maximum(share * (1 - share), 1e-12), 20))
     limits = share, share / (share + (1 - share) * odds), share * odds / (share * odds + 1 - share)
-    return np.stack([bound * limit for limit in limits], axis=-1)
+    return np.stack([low + bound * limit for limit in limits], axis=-1)

@@ -6,8 +6,10 @@ import numpy as np
 
 from oncourse.arrays import Floats
 from oncourse.cohort.schema import Column, Schema
+from oncourse.estimand import Estimand, Words
 
 ALIVE, MEAN_SURVIVAL, VALUE = "alive_at_horizon", "mean_survival", "value"
+SHARE, UNBOUNDED = (0.0, 1.0), (-np.inf, np.inf)
 YES = {"yes", "y", "true", "1"}
 
 
@@ -15,15 +17,15 @@ YES = {"yes", "y", "true", "1"}
 class Measure:
     name: str
     label: str
-    bound: float | None
-    """It lies between 0 and this: 1 for a probability, the horizon for mean survival, or None."""
+    bounds: tuple[float, float]
+    """What it lies between."""
     column: str | None = None
     level: float | None = None
     """The code whose probability it is. None for the column's mean."""
 
     @property
     def share(self) -> bool:
-        return self.bound == 1 and self.name != MEAN_SURVIVAL
+        return self.bounds == SHARE and self.name != MEAN_SURVIVAL
 
     def of(self, cells: Floats) -> Floats:
         return cells if self.level is None else np.where(np.isnan(cells), np.nan, cells == self.level)
@@ -41,27 +43,29 @@ def yes_code(column: Column) -> float | None:
 
 def list_measures(schema: Schema, binary: frozenset[str]) -> list[Measure]:
     """Survival, each reward and secondary column, and last the goal. `binary` columns hold only 0 and 1."""
-    outcome, measures = schema.study.outcome, []
+    measures = []
     if schema.horizon is not None:
         span = f"{schema.horizon:g} {schema.unit}".strip()
+        words = Words(Estimand(schema).event)
         measures += [
-            Measure(ALIVE, f"Alive at {span}", 1.0),
-            Measure(MEAN_SURVIVAL, f"Mean survival to {span}", schema.horizon),
+            Measure(ALIVE, f"{words.alive[0].upper()}{words.alive[1:]} at {span}", SHARE),
+            Measure(MEAN_SURVIVAL, f"Mean {words.time} to {span}", (0.0, schema.horizon)),
         ]
     for column in map(schema.column, outcome_columns(schema)):
         name = f"{column.name}_outcome" if column.name in (ALIVE, MEAN_SURVIVAL, VALUE) else column.name
         if column.kind == "numeric":
-            measures.append(Measure(name, column.label, 1.0 if column.name in binary else None, column.name))
+            measures.append(
+                Measure(name, column.label, SHARE if column.name in binary else UNBOUNDED, column.name)
+            )
         elif len(column.levels) <= 2 and (yes := yes_code(column)) is not None:
-            measures.append(Measure(name, column.label, 1.0, column.name, yes))
+            measures.append(Measure(name, column.label, SHARE, column.name, yes))
         else:
             levels = list(enumerate(column.levels))[len(column.levels) == 2 :]
             measures += [
-                Measure(f"{name}={level}", f"{column.label}: {level}", 1.0, column.name, code)
+                Measure(f"{name}={level}", f"{column.label}: {level}", SHARE, column.name, code)
                 for code, level in levels
             ]
-    bound = None if any(outcome.reward.values()) else 1.0 if outcome.goal == ALIVE else schema.horizon
-    return [*measures, Measure(VALUE, "The goal", bound)]
+    return [*measures, Measure(VALUE, "The goal", Estimand(schema).bounds)]
 
 
 def goal(schema: Schema, measures: list[Measure], expected: dict[str, Floats]) -> Floats:

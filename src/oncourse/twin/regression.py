@@ -3,6 +3,7 @@
 Member 0 is the estimate and the others are the draws, from which intervals come.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -58,6 +59,9 @@ class Inputs:
     """Up to this many option × history terms are all fitted. Of more, only those that stand out."""
     members: int
     rng: np.random.Generator
+    weight: Floats
+    units: Ints | None
+    """Each patient's cluster, where some are dependent."""
 
 
 def sigmoid(score: Floats) -> Floats:
@@ -69,6 +73,7 @@ def fit_chances(inputs: Inputs, events: Floats, trials: Floats) -> Linear:
     """Logistic regression of (patients, intervals) outcomes, with an intercept for each interval."""
     from oncourse.shrinkage import shrunk_fit
 
+    events, trials = events * inputs.weight[:, None], trials * inputs.weight[:, None]
     happened, tried = events.sum(axis=0), trials.sum(axis=0)
     live: Bools = (happened > 0) & (tried - happened > 1e-9)
     offset = np.where(happened > 0, CERTAIN, -CERTAIN)
@@ -96,11 +101,13 @@ def fit_chances(inputs: Inputs, events: Floats, trials: Floats) -> Linear:
         """Newton's method overshoots where an event is rare."""
         return float(3 / max(np.abs(x @ move[count:]).max(initial=0), 3))
 
-    draws = (
-        _draws(inputs, *shrunk_fit(expand, terms.groups, UNIT, step))
-        if count
-        else np.zeros((inputs.members, 0))
-    )
+    draws: Floats = np.zeros((inputs.members, 0))
+    if count:
+        mean, covariance = shrunk_fit(expand, terms.groups, UNIT, step)
+        error = events - trials * sigmoid(offset[live] + mean[:count] + (x @ mean[count:])[:, None])
+        draws = _draws(
+            inputs, rows, mean, covariance, lambda: np.hstack([error, error.sum(axis=1)[:, None] * x])
+        )
     levels = np.tile(offset, (inputs.members, 1))
     levels[:, live] += draws[:, :count]
     return terms.linear(levels, draws[:, count:])
@@ -109,11 +116,15 @@ def fit_chances(inputs: Inputs, events: Floats, trials: Floats) -> Linear:
 def fit_mean(inputs: Inputs, rows: Ints, amounts: Floats) -> Linear:
     from oncourse.shrinkage import shrunk_least_squares
 
-    centred = amounts - amounts.mean()
+    weight = inputs.weight[rows]
+    centred = amounts - (level := np.average(amounts, weights=weight))
     terms = _Terms(inputs, rows, centred, 1, len(rows) >= 2 * FEW)
     matrix = np.column_stack([np.ones(len(rows)), terms.matrix])
-    draws = _draws(inputs, *shrunk_least_squares(matrix, centred, np.ones(len(rows)), terms.groups))
-    return terms.linear(amounts.mean() + draws[:, :1], draws[:, 1:])
+    mean, covariance = shrunk_least_squares(matrix, centred, weight, terms.groups)
+    error = centred - matrix @ mean
+    scores = weight * error / max(np.average(error**2, weights=weight), 1e-300)
+    draws = _draws(inputs, rows, mean, covariance, lambda: scores[:, None] * matrix)
+    return terms.linear(level + draws[:, :1], draws[:, 1:])
 
 
 class _Terms:
@@ -157,8 +168,18 @@ class _Terms:
         return Linear(levels=levels, used=used, gates=np.array(list(self.tailored), int), slopes=slopes)
 
 
-def _draws(inputs: Inputs, mean: Floats, covariance: Floats) -> Floats:
+def _draws(
+    inputs: Inputs, rows: Ints, mean: Floats, covariance: Floats, scores: Callable[[], Floats]
+) -> Floats:
+    """From the posterior, widened wherever the clusters' sandwich variance is larger."""
     draws = np.tile(mean, (inputs.members, 1))
+    if inputs.members > 1 and inputs.units is not None:
+        totals = np.zeros((inputs.units.max() + 1, len(mean)))
+        np.add.at(totals, inputs.units[rows], scores())
+        root = np.linalg.cholesky(covariance)
+        power, axes = np.linalg.eigh((totals @ root).T @ (totals @ root))
+        root = root @ axes * np.sqrt(np.maximum(power, 1))
+        covariance = root @ root.T
     if inputs.members > 1:
         draws[1:] += (
             inputs.rng.standard_normal((inputs.members - 1, len(mean))) @ np.linalg.cholesky(covariance).T

@@ -23,6 +23,8 @@ class Settings(Section):
 
 def read_settings(schema: Schema) -> Settings:
     settings = check(Settings, schema.study.twin, "The [twin] settings")
+    if settings.paper and schema.study.data.weight:
+        raise InputError("The paper's twin takes no sampling weights. Remove paper under [twin], or weight.")
     later = {name: k for k, stage in enumerate(schema.stages) if k for name in stage.covariates}
     for group in settings.exclusive:
         for name in group:

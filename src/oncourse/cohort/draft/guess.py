@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from oncourse.cohort.clock import ALIVE, DEAD
 from oncourse.cohort.draft.profile import Profile, profile
+from oncourse.cohort.events import ALIVE, DEAD
 from oncourse.cohort.reader import Reader
 from oncourse.cohort.screening import gives_away
 from oncourse.cohort.study import Outcome, Study

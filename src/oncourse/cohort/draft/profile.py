@@ -14,7 +14,7 @@ from oncourse.cohort.reader import Reader
 from oncourse.cohort.schema import Column
 from oncourse.errors import InputError
 from oncourse.tables.dates import date
-from oncourse.tables.spelling import UNKNOWN, fold, natural, spell
+from oncourse.tables.spelling import UNKNOWN, fold, named, natural, spell
 
 _ROMAN = {"0": "0", "i": "1", "ii": "2", "iii": "3", "iv": "4", "v": "5"}
 _SCALES = (
@@ -46,9 +46,7 @@ class Profile:
     """Each value, where there are few."""
 
     def named(self, pattern: str) -> bool:
-        """Whether the name has one of these words, however its words are joined."""
-        spaced = re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Za-z])(?=\d)|[\W_]+", " ", self.name)
-        return re.search(rf"\b({pattern})\b", fold(spaced)) is not None
+        return named(self.name, pattern)
 
     @property
     def column(self) -> Column:

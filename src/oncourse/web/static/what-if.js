@@ -67,12 +67,12 @@ function chart(run, plans, place) {
     : 0;
   fill(
     curves,
-    html("h3", {}, "Chance of being alive"),
+    html("h3", {}, run.deaths ? "Chance of being alive" : "Chance of no event yet"),
     legend(plans),
     lineChart({
       width,
       height: 250,
-      label: `Survival curves. ${plans.map((plan) => `${plan.name}: ${percent(plan.survival.estimate.at(-1))} at the horizon`).join(". ")}.`,
+      label: `${run.deaths ? "Survival" : "Event-free"} curves. ${plans.map((plan) => `${plan.name}: ${percent(plan.survival.estimate.at(-1))} at the horizon`).join(". ")}.`,
       series: plans
         .map((plan) => ({ ...plan, ...plan.survival, x: plan.survival.time, y: plan.survival.estimate }))
         .reverse(),

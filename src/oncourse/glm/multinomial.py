@@ -1,0 +1,136 @@
+"""Multinomial logistic regression, run to convergence and enriched until the counts bear it out."""
+
+import itertools
+from dataclasses import dataclass
+
+import numpy as np
+
+from oncourse.arrays import Floats
+from oncourse.glm.atoms import Shape, evaluate, linear_atoms, surface
+from oncourse.glm.strata import ALPHA, ROUNDS, STEP_PRECISION, Strata
+from oncourse.glm.terms import FLAT, Terms
+
+NEWTON_STEPS = 100
+CONVERGED = 1e-9
+"""The gain in log likelihood that one more Newton step may promise."""
+INTERCEPT_PRECISION = 0.01
+"""It keeps the log odds of a class that nobody has finite."""
+POCKET_FEATURES = 16
+POCKET_PATIENTS = 10_000
+
+
+@dataclass(frozen=True)
+class Multinomial:
+    atoms: Floats
+    """The constant comes first."""
+    coef: Floats
+    """(classes, atoms): log odds."""
+    terms: Terms | None = None
+    """What it was fitted with. A saved model has none."""
+
+    def probabilities(self, features: Floats) -> Floats:
+        """(patients, classes)."""
+        return _softmax(surface(self.atoms, self.coef[None], features)[0].T).T
+
+
+def fit_linear(features: Floats, observed: Floats, weight: Floats) -> Multinomial:
+    """Maximum likelihood with a line for each feature. `observed` is (patients, classes), of 1 and 0."""
+    atoms, classes = linear_atoms(features.shape[1]), observed.shape[1]
+    codes = np.repeat(np.eye(classes)[1:], len(atoms), axis=0)
+    return fit_terms(
+        Terms(np.tile(atoms, (classes - 1, 1)), codes, np.full(len(codes), FLAT)), features, observed, weight
+    )
+
+
+def fit_multinomial(strata: Strata, observed: Floats, weight: Floats, rare: float = 0.0) -> Multinomial:
+    """Each class chooses its terms against the rest, and then all are fitted as one likelihood.
+
+    Where the fit gives a class a chance under `rare`, pairs of features are searched as well.
+    """
+    from oncourse.glm.pilot import fit_pilot
+    from oncourse.glm.scales import Logit
+
+    design, classes = strata.design, observed.shape[1]
+    codes = np.eye(classes)
+    terms = Terms(np.zeros((classes - 1, 6)), codes[1:], np.full(classes - 1, INTERCEPT_PRECISION))
+    for outcome in range(classes <= 2, classes):
+        pilot = fit_pilot(design, Logit(observed[:, outcome], weight))
+        chosen = pilot.terms
+        terms += Terms(chosen.atoms, chosen.codes * codes[outcome], chosen.ridge * pilot.information)
+    for attempt in itertools.count():
+        model = fit_terms(terms, design.features, observed, weight)
+        chance = model.probabilities(design.features)
+        # With two classes, one says all.
+        misfits = [each for each in strata.misfits(observed, chance) if classes > 2 or each.outcome]
+        if misfits:
+            terms += strata.repairs(misfits, attempt, codes)
+        elif attempt < ROUNDS // 2 and (pocket := _pocket(strata, observed, chance, rare)):
+            terms += pocket
+        else:
+            break
+    return model
+
+
+def _softmax(eta: Floats) -> Floats:
+    odds = np.exp(eta - eta.max(axis=0))
+    return np.asarray(odds / odds.sum(axis=0))
+
+
+def fit_terms(terms: Terms, features: Floats, observed: Floats, weight: Floats) -> Multinomial:
+    """Each term belongs to one class, and its `ridge` is its prior precision. Steps are halved until they gain."""
+    x, codes, owner = evaluate(terms.atoms, features), terms.codes, terms.codes.argmax(axis=1)
+    same, counts = owner[:, None] == owner, observed.T * weight
+
+    def at(coef: Floats) -> tuple[float, Floats]:
+        chance = _softmax((codes.T * coef) @ x)
+        return float(np.sum(counts * np.log(chance + 1e-300)) - terms.ridge @ coef**2 / 2), chance
+
+    totals = np.log(counts.sum(axis=1) + 0.5)
+    coef = np.where(terms.atoms[:, 1] == Shape.ONE, totals[owner] - totals[0], 0.0)
+    objective, chance = at(coef)
+    for _ in range(NEWTON_STEPS if len(coef) else 0):
+        gradient = np.einsum("tn,tn->t", x, (counts - chance * weight)[owner]) - terms.ridge * coef
+        tilted = x * chance[owner]
+        weighted = tilted * weight
+        hessian = weighted @ (x - tilted).T if same.all() else same * (weighted @ x.T) - weighted @ tilted.T
+        step = np.linalg.solve(hessian + np.diag(terms.ridge + 1e-12 * np.diag(hessian)), gradient)
+        promised = gradient @ step
+        while (proposal := at(coef + step))[0] < objective - CONVERGED and np.abs(step).max() > CONVERGED:
+            step /= 2
+        coef, (objective, chance) = coef + step, proposal
+        if promised < 2 * CONVERGED:
+            break
+    atoms, place = np.unique(np.vstack([np.zeros(6), terms.atoms]), axis=0, return_inverse=True)
+    table = np.zeros((observed.shape[1], len(atoms)))
+    np.add.at(table, (owner, place[1:]), coef)
+    return Multinomial(atoms, table, terms)
+
+
+def _pocket(strata: Strata, observed: Floats, chance: Floats, rare: float) -> Terms | None:
+    """A corner of two features in which a class is common, though the fit takes it for rare there."""
+    from scipy.special import xlogy
+
+    features, edges = strata.design.features, strata.design.bins[0][:, 1::2]
+    for outcome in range(observed.shape[1] if features.shape[1] > 1 else 0):
+        closed = np.flatnonzero(chance[:, outcome] < rare)
+        had = closed[observed[closed, outcome] > 0]
+        if len(had) < 4:
+            continue
+        stride = 1 + len(closed) // POCKET_PATIENTS
+        closed = closed[::stride]
+        apart = np.abs(features[had].mean(axis=0) - features[closed].mean(axis=0))
+        sides = [
+            (j, shape, knot)
+            for j in np.argsort(-apart, kind="stable")[:POCKET_FEATURES]
+            for knot in np.unique(edges[j])
+            for shape in (Shape.ABOVE, Shape.BELOW)
+        ]
+        atoms = np.pad(np.array(sides, float), ((0, 0), (0, 3)))
+        theirs, everyone = evaluate(atoms, features[had]), evaluate(atoms, features[closed])
+        seen, due = theirs @ theirs.T, stride * (everyone * chance[closed, outcome]) @ everyone.T + 1e-3
+        deviance = 2 * (xlogy(seen, seen / due) - seen + due) * (seen > np.maximum(due, 3))
+        first, second = np.unravel_index(deviance.argmax(), deviance.shape)
+        if deviance.max() > 2 * np.log(len(sides) ** 2 / 2 / ALPHA):
+            corner = np.array([[*sides[first], *sides[second]]], float)
+            return Terms(corner, np.eye(observed.shape[1])[[outcome]], np.array([STEP_PRECISION]))
+    return None
