@@ -78,7 +78,9 @@ def test_a_plan_is_a_schedule_that_simulate_takes(oncourse, schedule):
 
 def test_a_model_file_goes_to_a_controller_and_a_trial_report(oncourse):
     oncourse("dose train model.toml --out run --effort 0.05 --jobs 1")
-    assert "cures" in oncourse("dose trial model.toml --controller run --size 8 --out trial --jobs 1").out
+    assert (
+        "succeeds in" in oncourse("dose trial model.toml --controller run --size 8 --out trial --jobs 1").out
+    )
     Path("model.toml").unlink()
     assert oncourse("recommend run patients.csv").out.startswith("patient,hour,<i>drug,note\n007,0,")
     arms = json.loads(Path("trial/result.json").read_text())["arms"]

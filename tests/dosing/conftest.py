@@ -38,4 +38,4 @@ def bcg():
 
 @pytest.fixture(scope="session")
 def trained(toy):
-    return dosing.train(toy, effort=0.15)
+    return dosing.train(toy, inputs="personalised", effort=0.15)

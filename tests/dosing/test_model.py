@@ -54,7 +54,7 @@ def test_planning_names_the_tables_that_it_lacks(content):
 
 
 def test_a_file_that_is_absent_or_no_toml_is_refused(tmp_path):
-    with pytest.raises(InputError, match="Built in: bcg-il2, chemo"):
+    with pytest.raises(InputError, match="Built in: adaptive-therapy, bcg-il2, chemo"):
         dosing.load_model("bcg")
     (tmp_path / "model.xml").write_text("<sbml/>")
     with pytest.raises(InputError, match="An SBML file goes in one"):

@@ -13,8 +13,8 @@ from oncourse.errors import InputError
 
 
 def test_the_network_is_the_papers(bcg):
-    designs = [Design.of(bcg, inputs, 24, 0.2) for inputs in ("semi-personalised", "personalised", "clinic")]
-    assert [design.width for design in designs] == [11, 14, 3]
+    designs = [Design.named(bcg, inputs, 24, 0.2) for inputs in ("semi-personalised", "personalised")]
+    assert [design.width(2) for design in designs] == [11, 14]
     assert Architecture().shapes(14, 2) == [(14, 8), (16, 32), (8, 8), (8, 4), (4, 2)]
 
 
@@ -43,7 +43,7 @@ def test_a_trained_controller_cures_with_little_more_than_the_least_drug(toy, tr
 
 def test_the_search_keeps_the_architecture_with_the_least_loss(toy, monkeypatch):
     monkeypatch.setattr(training, "CANDIDATES", (Architecture(before=(), memory=0, after=()), Architecture()))
-    run = dosing.train(toy, search=True, effort=0.02)
+    run = dosing.train(toy, inputs="personalised", search=True, effort=0.02)
     assert [row["weights"] for row in run.result["search"]] == [4, 689]
     assert (
         str(run.controller.design.architecture)
@@ -63,10 +63,10 @@ def test_a_closed_loop_ends_where_its_doses_lead(content, trained, step, every, 
     design = trained.controller.design.model_copy(update={"step_hours": step, "every_hours": every})
     controller = replace(trained.controller, model=dosing.load_model(content), design=design)
     tumours = np.array([1e3, 1e6])
-    rollout = closed_loop(controller, {"T": tumours}, 2, 0.2, stream(0, 0))
-    assert rollout.doses.sum() > 4
+    rollout = closed_loop(controller.model, controller, {"T": tumours}, 2, 0.2, stream(0, 0))
+    assert rollout.schedules.doses.sum() > 4
     assert rollout.outcomes.tumour == pytest.approx(
-        tumours * np.exp(1 - 2.5 * rollout.doses.sum(axis=(1, 2))), 1e-3
+        tumours * np.exp(1 - 2.5 * rollout.schedules.totals()[:, 0]), 1e-3
     )
 
 

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from oncourse import dosing
 
-PATIENT = {"T": 2e8, "kill": 2.8}
+PATIENT = {"T": 2e8, "kill": 2.8, "toxicity": 0.07}
 
 
 def ask(api, path, **question):

@@ -10,6 +10,8 @@ from oncourse.cli.dose_options import ModelName, OutTable, Parameters, Patients
 from oncourse.cli.dose_simulate import simulate
 
 if TYPE_CHECKING:
+    import pandas as pd
+
     from oncourse.dosing import DosingRun, Model
 
 dose = typer.Typer(help="Simulate, plan and compare dose schedules on an ODE model.", no_args_is_help=True)
@@ -21,7 +23,7 @@ Population = Annotated[
 OutFolder = Annotated[Path, typer.Option("--out", metavar="DIR", help="The folder for the results.")]
 Error = Annotated[
     float | None,
-    typer.Option(metavar="CV", help="The log-normal error of readings. By default, the model's."),
+    typer.Option(metavar="CV", help="The usual error of readings; 0 is exact. By default, the model's."),
 ]
 
 
@@ -29,12 +31,10 @@ Error = Annotated[
 def plan(
     model: ModelName,
     patients: Patients,
-    uncertainty: Annotated[
-        float, typer.Option(metavar="CV", help="The log-normal error of the table.")
-    ] = 0.2,
+    uncertainty: Error = None,
     out: OutTable = None,
     summary: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Also write each patient's chance of success.")
+        Path | None, typer.Option(metavar="FILE", help="Also write each patient's chances and nadirs.")
     ] = None,
     parameters: Parameters = None,
     population: Population = None,
@@ -46,14 +46,13 @@ def plan(
 
     tables.check_output(out, patients, population)
     tables.check_output(summary, patients, population)
-    plans = dosing.plan(_load(model, parameters, population), patients, uncertainty, seed, jobs)
+    loaded = _load(model, parameters, population)
+    plans = dosing.plan(loaded, patients, uncertainty, seed, jobs)
     tables.write_table(plans.schedule, out)
     if summary:
         tables.write_table(plans.summary, summary)
     figures = plans.summary
-    errors.print(
-        f"Patients: {len(figures):,}. The model's mean chance of success is {figures.chance.mean():.1%}."
-    )
+    errors.print(_outlook(loaded, figures))
     for note, ids in figures[figures.note != ""].groupby("note").patient:
         more = f" and {len(ids) - 5} more" if len(ids) > 5 else ""
         errors.print(f"Warning: patient {', '.join(map(str, ids[:5]))}{more}: {note}")
@@ -63,8 +62,22 @@ def plan(
 def train(
     model: ModelName,
     out: OutFolder,
-    inputs: Annotated[str, typer.Option(help="personalised, semi-personalised or clinic.")] = "personalised",
-    step: Annotated[int, typer.Option(metavar="HOURS", help="Between decisions: 1, 4, 24 or 168.")] = 24,
+    inputs: Annotated[
+        str | None,
+        typer.Option(
+            metavar="KIND",
+            help="clinic, personalised or semi-personalised. By default clinic, if the model says what that reads.",
+        ),
+    ] = None,
+    step: Annotated[
+        int | None, typer.Option(metavar="HOURS", help="Between decisions. By default, to suit the regimen.")
+    ] = None,
+    model_error: Annotated[
+        float | None,
+        typer.Option(
+            metavar="SHARE", help="How far off parameters may be: 0.2, or 0 for the paper's networks."
+        ),
+    ] = None,
     uncertainty: Error = None,
     search: Annotated[bool, typer.Option(help="Try a few architectures, and keep the best.")] = False,
     effort: Annotated[float, typer.Option(help="Scales the amount of training.")] = 1,
@@ -78,6 +91,7 @@ def train(
 
     storage.check_destination(out)
     settings: dict[str, Any] = {"inputs": inputs, "step_hours": step, "search": search, "effort": effort}
+    settings["model_error"] = model_error
     run = dosing.train(
         _load(model, parameters, population), uncertainty=uncertainty, seed=seed, jobs=jobs, **settings
     )
@@ -106,7 +120,7 @@ def trial(
     jobs: Jobs = -1,
     cluster: Cluster = None,
 ) -> None:
-    """Compare the standard, fixed, markov, plan and controller arms on virtual patients."""
+    """Compare the standard, the model's rules, fixed, markov, plan and controller on virtual patients."""
     from oncourse import dosing, storage
 
     storage.check_destination(out)
@@ -146,20 +160,54 @@ def _load(model: str, parameters: str | None, population: Path | None = None) ->
     return dosing.fit_population(loaded, population) if population else loaded
 
 
+def _outlook(model: "Model", plans: "pd.DataFrame") -> str:
+    goal, objective, said = model.goal, model.spec.objective, [f"Patients: {len(plans):,}."]
+    if goal.event and objective:
+        days = plans["time"].fillna(float("inf")).quantile(0.5, interpolation="lower")
+        when = f"{days:,.0f}" if days <= model.total_days else f"over {model.total_days:,.0f}"
+        said.append(f"The model's median time to {objective.event} is {when} days.")
+    elif goal.kind == "reward":
+        said.append(f"The model's mean reward is {plans['reward'].mean():.3g}.")
+    else:
+        said.append(f"The model's mean chance of {goal.called} is {plans['chance'].mean():.1%}.")
+    if goal.conditions:
+        said.append(
+            f"The greatest chance of a breach is {plans['breach'].max():.1%}, and {goal.risk:.1%} is allowed."
+        )
+        first = list(plans).index("breach") + 1
+        for j, condition in enumerate(goal.conditions):
+            column = plans.iloc[:, first + 2 * j]
+            worst = f"lowest is {column.min():.3g}" if condition.above else f"highest is {column.max():.3g}"
+            said.append(f"Of the median values of {column.name}, the {worst}.")
+    return " ".join(said)
+
+
 def _finish(run: "DosingRun", arms: dict[str, Any], out: Path) -> None:
     from oncourse.report.dosing import dosing_report
+    from oncourse.report.dosing_words import Words
 
     run.save(out, dosing_report(run.result))
     for note in run.result.get("notes", []):
         errors.print(f"Note: {note}")
+    words, width = Words(run.result), max(10, *map(len, arms))
     for name, arm in arms.items():
-        doses = ", ".join(f"{amount:.2f} {drug}" for drug, amount in arm["dose"].items())
-        interval = f"{arm['success']:.1%} ({arm['lower']:.1%} to {arm['upper']:.1%})"
-        output.print(f"{name:<10} cures {interval} of {arm['patients']:,}, with {doses}")
+        among = ", in" if words.by_mean else f" ({arm['lower']:.1%} to {arm['upper']:.1%}) of"
+        output.print(
+            f"{name:<{width}} {words.achieves(arm)}{among} {arm['patients']:,}, with {words.totals(arm)}"
+        )
+        for it in arm["nadirs"]:
+            level = "" if it["median"] is None else f", and the median {it['kind']} is {it['median']:.3g}"
+            output.print(f"{'':<{width}} {it['breach']:.1%} break {it['condition']}{level}")
+        if words.too_risky(arm):
+            errors.print(
+                f"Warning: {name} breaks a limit in {arm['breach']:.1%}, and {words.risk:.1%} is allowed."
+            )
+        if arm.get("beyond_clinic"):
+            errors.print(f"Note: {name} reads what no clinic can: {', '.join(arm['beyond_clinic'])}.")
         if arm["failed_solves"]:
             first = arm["failures"][0]
             errors.print(
-                f"Warning: {arm['failed_solves']:,} solves failed in {name}, and count as no cure. "
+                f"Warning: {arm['failed_solves']:,} solves failed in {name}, and count as failures. "
                 f"The first is patient {first['patient']}, on day {first['day']:.4g}."
             )
     output.print(f"These are results of a model, not of patients. Report: {out / 'report.html'}")

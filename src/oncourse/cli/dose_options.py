@@ -5,7 +5,12 @@ from typing import Annotated
 
 import typer
 
-ModelName = Annotated[str, typer.Argument(metavar="MODEL", help="A model file, or bcg-il2 or chemo.")]
+ModelName = Annotated[
+    str,
+    typer.Argument(
+        metavar="MODEL", help="A model file, or bcg-il2, chemo, myelosuppression or adaptive-therapy."
+    ),
+]
 Parameters = Annotated[str | None, typer.Option(metavar="SET", help="One of the model's parameter sets.")]
 Patients = Annotated[
     Path, typer.Option(metavar="TABLE", help="patient, then any state (on day 0) or parameter.")

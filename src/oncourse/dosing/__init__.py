@@ -6,7 +6,8 @@ from oncourse.dosing.control.training import train
 from oncourse.dosing.model.loading import load_model, reweigh
 from oncourse.dosing.model.model import Model
 from oncourse.dosing.planning.limits import broken_limits
-from oncourse.dosing.planning.planner import Planner, Plans, chance_of_success, plan
+from oncourse.dosing.planning.planner import Planner, Plans, plan
+from oncourse.dosing.planning.prospects import chance_of_success
 from oncourse.dosing.population import fit_population, virtual_patients
 from oncourse.dosing.run import DosingRun, open_run
 from oncourse.dosing.simulation import simulate, standard_schedule, tumour_burden

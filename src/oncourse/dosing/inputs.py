@@ -30,6 +30,10 @@ class Patients:
     def __getitem__(self, rows: slice) -> "Patients":
         return Patients(self.ids[rows], {name: column[rows] for name, column in self.columns.items()})
 
+    def row(self, p: int) -> dict[str, float]:
+        """One patient's values, without the blanks."""
+        return {name: float(column[p]) for name, column in self.columns.items() if not np.isnan(column[p])}
+
 
 class Sheet:
     """A table in which every column is one of the `known` names, or `patient`."""
@@ -77,7 +81,7 @@ class Sheet:
         return np.asarray(np.round(24 * times.get("day", 0) + times.get("hour", 0), 9))
 
     def doses(self, model: Model, hours: Floats) -> Floats:
-        """Standard doses as (row, drug). A blank is no dose."""
+        """Doses as (row, drug). A blank is no dose."""
         doses = np.zeros((len(self.table), len(model.drugs)))
         for d, drug in enumerate(model.drugs):
             if drug in self.headers:
@@ -87,7 +91,7 @@ class Sheet:
                 doses[blank, d] = 0
                 blank[blank] = ~cells.isin(NO_DOSE).to_numpy()
                 self.refuse(blank, drug, "is an unknown dose. Give the amount, or 0 for none.")
-                self.refuse(doses[:, d] < 0, drug, "is a negative dose. Give 0 or more standard doses.")
+                self.refuse(doses[:, d] < 0, drug, "is a negative dose. Give 0 or more.")
                 if (late := (doses[:, d] > 0) & (hours >= model.treat_hours)).any():
                     self.fail(
                         int(late.argmax()),

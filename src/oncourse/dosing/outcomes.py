@@ -1,11 +1,12 @@
-"""How a course turned out: the objective, and whether it was a cure."""
+"""How a course turned out: its success, its breaches of `always`, and the objective."""
 
 from dataclasses import dataclass, fields
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from oncourse.arrays import Bools, Floats
+from oncourse.dosing.model.goal import EXPOSURE, REWARD, SLACK
 from oncourse.dosing.model.model import Model
 from oncourse.dosing.model.system import Columns
 from oncourse.dosing.schedules import Schedules
@@ -13,18 +14,27 @@ from oncourse.dosing.schedules import Schedules
 if TYPE_CHECKING:
     from oncourse.dosing.solver.batch import Batch
 
-# While searching, a cure must clear its thresholds by more than the rough solver can be off.
-TUMOUR_MARGIN, LIMIT_MARGIN = 0.9, 1e-3
+# While searching, a course must clear its thresholds by more than the rough solver can be off. For the tumour
+# that is a share of how far it has to fall, in logarithms. Otherwise it is a share of the room on day 0.
+TUMOUR_MARGIN, LIMIT_MARGIN = 0.006, 2e-3
 BROKEN_LOSS = 10.0
 
 
 @dataclass(frozen=True)
 class Outcomes:
-    """One entry for each patient. A failed solve has a day in `failed`, NaN figures and no cure."""
+    """One entry for each patient. A failed solve has a day in `failed`, NaN figures, and every breach."""
 
-    cured: Bools
+    success: Bools  # the goal was reached, and no condition was broken
+    reached: Bools  # the goal alone
     objective: Floats
     loss: Floats  # what schedules minimise: the objective plus the price of failure
+    broken_on: Floats  # (patient, condition): the day of the first breach, or infinity
+    extremes: Floats  # (patient, condition): the nadir of its subject, or the peak where that must stay low
+    overstep: Floats  # the worst of them past its bound, as a share of the room on day 0; below 0 if safe
+    shortfall: Floats  # the tumour above its threshold, as a share of the way there; below 0 if reached
+    time: Floats  # the day of the event of `time_until`, or infinity
+    exposure: Floats
+    reward: Floats  # its mean over the course
     tumour_start: Floats
     tumour: Floats
     harm: Floats
@@ -32,51 +42,111 @@ class Outcomes:
     dose: Floats  # (patient, drug)
     failed: Floats
 
+    @property
+    def breach(self) -> Bools:
+        return np.asarray(np.isfinite(self.broken_on).any(axis=1))
+
     @classmethod
     def join(cls, parts: list[Self]) -> Self:
         return cls(*(np.concatenate([getattr(part, it.name) for part in parts]) for it in fields(cls)))
 
 
+def begin(model: Model, columns: Columns, count: int, *, rough: bool = False) -> "Batch":
+    """Patients on day 0, to be followed for as long as the goal needs."""
+    from oncourse.dosing.solver.batch import Batch
+
+    columns = columns | {SLACK: np.array(LIMIT_MARGIN * rough)}
+    return Batch(model, columns, count, rough=rough, until=model.goal.stops_at)
+
+
 def run_course(
     model: Model, columns: Columns, schedules: Schedules, *, rough: bool = False, margin: float = 1
 ) -> Outcomes:
-    from oncourse.dosing.solver.batch import Batch
-
-    batch = Batch(model, columns, len(schedules.spans), rough=rough)
+    batch = begin(model, columns, len(schedules.spans), rough=rough)
     batch.advance(schedules, np.array([model.total_days]))
-    return judge(batch, schedules.totals(), margin)
+    return judge(batch, schedules, margin)
 
 
-def judge(batch: "Batch", dose: Floats, margin: float = 1) -> Outcomes:
-    """The outcomes of a batch on its last day.
+def judge(batch: "Batch", given: Schedules, margin: float = 1) -> Outcomes:
+    """The outcomes of a batch on its last day. docs/dosing.md has the objective's formula.
 
-    objective = w_tumour ln(1 + T/θ) / ln(1 + T(0)/θ) + Σ w_drug dose / dose_scale + w_harm max(harm),
-    where θ is the burden below which the tumour counts as gone.
-    The loss charges a failure unless T < θ/margin.
+    The loss charges a failure unless the tumour is `margin` times below its threshold. A breach is a failure
+    too, but that price is not what keeps `always`: it is a constraint, for which see oncourse.dosing.safety.
     """
-    model = batch.model
-    goal, success = model.spec.objective, model.spec.success
-    assert goal is not None and success is not None  # callers require both  # noqa: PT018
-    start = np.broadcast_to(model.tumour(batch.day_zero), batch.count)
-    tumour = np.broadcast_to(model.tumour(model.at(batch.day_zero, batch.day, batch.states.T)), batch.count)
-    harm, breaches, peaks = np.split(batch.peaks, [1, 1 + len(success.always)], axis=1)
-    harm, gone, weights = np.maximum(harm[:, 0], 0), success.tumour_below, goal.weights
-    with np.errstate(invalid="ignore"):
-        left = np.log1p(np.abs(tumour) / gone) / np.log1p(np.maximum(start / gone, 1))
-    price = model.by_drug(weights.dose) / model.by_drug(goal.dose_scale)
-    objective = weights.tumour * left + (dose * price).sum(axis=1) + weights.harm * harm
-    # How far each condition was overstepped, as a share of the room that there was on day 0.
-    over = np.full(batch.count, -np.inf)
-    for j, breach in enumerate(model.watched[1 : 1 + len(success.always)]):
-        room = np.abs(breach(batch.day_zero))
-        over = np.maximum(
-            over, breaches[:, j] / np.where(room > 0, room, 1) + LIMIT_MARGIN * batch.rough * (room > 0)
-        )
-    # A tumour far below zero is a fault of the equations, and no cure.
-    share = np.abs(tumour) / (gone * (TUMOUR_MARGIN if batch.rough else 1))
-    cured = (share < 1) & (over <= 0) & np.isinf(batch.failed)
-    loss = objective + weights.failure * ~(cured & (share * margin < 1))
-    # Overstepping is worse than leaving the tumour untreated, or a cure at any cost would be the best plan.
-    loss += np.where(over > 0, weights.tumour * (2 + np.tanh(over)), 0)
-    loss = np.where(np.isfinite(loss), loss, BROKEN_LOSS)
-    return Outcomes(cured, objective, loss, start, tumour, harm, peaks, dose, batch.failed)
+    model, goal, weights, count = batch.model, batch.model.goal, batch.model.goal.weights, batch.count
+    last = model.at(batch.day_zero, batch.day, batch.states.T)
+
+    def each(value: Any) -> Floats:
+        return np.full(count, value, float)
+
+    sound, nothing = np.isinf(batch.failed), each(0)
+    start, tumour = each(goal.tumour(batch.day_zero)), each(goal.tumour(last))
+    time, exposure, reward = each(batch.crossed[:, -1] if goal.event else np.inf), nothing, nothing
+    dose, harm = given.totals(24 * time if goal.event else None), np.maximum(batch.peaks[:, 0], 0)
+    objective = dose @ goal.dose_price + weights.harm * harm
+    reached = cleared = sound
+    shortfall = each(-np.inf)
+    with np.errstate(all="ignore"):
+        if goal.event:
+            objective += np.where(sound, 1 - np.minimum(time / model.total_days, 1), np.nan)
+            reached = sound & np.isinf(time)
+        if goal.threshold:
+            # A tumour far below zero is a fault of the equations, and no success.
+            threshold = goal.threshold(batch.day_zero)
+            first, final = np.maximum(start / threshold, 1), np.abs(tumour) / threshold
+            objective += weights.tumour * np.log1p(final) / np.log1p(first)
+            shortfall = np.log(final) / np.log1p(first)
+            final *= (1 + first) ** (TUMOUR_MARGIN * batch.rough)
+            reached, cleared = sound & (final < 1), sound & (final * margin < 1)
+        if goal.target and goal.exposure:
+            low, high, measure = goal.target.low, goal.target.high, goal.target.measure
+            if measure in ("auc", "mean"):
+                exposure = last[EXPOSURE] / (model.total_days if measure == "mean" else 1)
+            else:
+                exposure = each(batch.peaks[:, -1] if measure == "peak" else goal.exposure(last))
+            middle = np.sqrt(low * high)
+            objective += weights.target * np.abs(exposure - middle) / (np.abs(exposure) + middle)
+            inside = (low <= exposure) & (exposure <= high)
+            reached, cleared, shortfall = (
+                reached & inside,
+                cleared & inside,
+                np.where(inside, shortfall, np.inf),
+            )
+        if goal.rewarded:
+            reward = last[REWARD] / model.total_days
+            objective -= weights.reward * reward
+    broken_on, extremes, overstep = _conditions(batch)
+    safe = np.isinf(broken_on).all(axis=1)
+    loss = objective + weights.failure * ~(cleared & safe)
+    return Outcomes(
+        success=reached & safe,
+        reached=reached,
+        objective=objective,
+        loss=np.where(np.isfinite(loss), loss, BROKEN_LOSS),
+        broken_on=broken_on,
+        extremes=extremes,
+        overstep=overstep,
+        shortfall=shortfall,
+        time=np.fmin(time, batch.failed),
+        exposure=exposure,
+        reward=reward,
+        tumour_start=start,
+        tumour=tumour,
+        harm=harm,
+        peaks=batch.peaks[:, goal.peaks],
+        dose=dose,
+        failed=batch.failed,
+    )
+
+
+def _conditions(batch: "Batch") -> tuple[Floats, Floats, Floats]:
+    goal = batch.model.goal
+    peaks, broken_on = batch.peaks[:, goal.breaches], batch.crossed[:, goal.breaches]
+    # A condition that is undefined, or whose solve failed, is not known to hold.
+    undefined = np.where(np.isnan(peaks), np.minimum(batch.failed, batch.day)[:, None], np.inf)
+    extremes, overstep = np.empty(peaks.shape), np.full(batch.count, -np.inf)
+    for j, (condition, excess) in enumerate(zip(goal.conditions, goal.watched[goal.breaches], strict=True)):
+        extremes[:, j] = condition.bound(batch.day_zero) + (-1 if condition.above else 1) * peaks[:, j]
+        room = np.abs(excess(batch.day_zero))
+        overstep = np.maximum(overstep, peaks[:, j] / np.where(room > 0, room, 1))
+    return np.fmin(broken_on, undefined), extremes, overstep

@@ -1,5 +1,6 @@
 """Virtual patients: drawn from the model's population, and narrowed down by measurements."""
 
+import functools
 import math
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -16,7 +17,7 @@ from oncourse.errors import InputError
 from oncourse.tables import Source
 
 # Independent streams of one seed, so that nobody who is scored was ever trained on.
-TRIAL, TRAINING, VALIDATION, SEARCH, UNSEEN = range(5)
+TRIAL, TRAINING, VALIDATION, SEARCH, UNSEEN, SAFETY = range(6)
 FEWEST_TO_FIT = 3
 # A measurement that the population explains less often than this is taken as it is.
 FOREIGN = 1e-3
@@ -28,15 +29,18 @@ def stream(seed: int, purpose: int, *more: int) -> np.random.Generator:
     return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(purpose, *more)))
 
 
-def check_error(error: float, name: str) -> float:
+def usual_error(model: Model, error: float | None) -> float:
+    """The error of a reading that has none of its own: as given, or else the model's."""
+    if error is None:
+        return model.spec.observation.error
     if not 0 <= error <= 2:
         raise InputError(
-            f"{name} is {error:g}. Give the log-normal error as a share from 0 to 2, such as 0.2."
+            f"The uncertainty is {error:g}. Give the log-normal error as a share from 0 to 2, such as 0.2."
         )
     return error
 
 
-def measure(truth: Floats, error: float, rng: np.random.Generator) -> Floats:
+def measure(truth: Floats, error: Floats, rng: np.random.Generator) -> Floats:
     return truth * np.exp(error * rng.standard_normal(np.shape(truth)))
 
 
@@ -45,17 +49,20 @@ def value_at(model: Model, name: str, score: Floats) -> Floats:
     from scipy.special import ndtr
 
     spread = model.spec.population[name]
+    if spread.values and spread.shares:
+        edges = np.cumsum(spread.shares)[:-1] / sum(spread.shares)
+        return np.asarray(np.take(spread.values, np.searchsorted(edges, ndtr(score))))
     if spread.low is not None and spread.high is not None:
         share: Floats = ndtr(score)
         if spread.distribution == "uniform":
             return spread.low + (spread.high - spread.low) * share
         return np.asarray(spread.low * (spread.high / spread.low) ** share)
-    mean, cv = model.typical[name] if spread.mean is None else spread.mean, spread.cv or 0.0
+    mean, cv = spread.mean or spread.median or model.typical[name], spread.cv or 0.0
     score = np.clip(score, -spread.clip, spread.clip)
     if spread.distribution == "normal":
         return np.asarray(mean + abs(mean) * cv * score)
     variance = math.log1p(cv**2)
-    return np.asarray(mean * np.exp(math.sqrt(variance) * score - variance / 2))
+    return np.asarray(mean * np.exp(math.sqrt(variance) * score - (0 if spread.median else variance / 2)))
 
 
 def draw(model: Model, count: int, rng: np.random.Generator) -> Columns:
@@ -73,8 +80,8 @@ def virtual_patients(model: ModelSource, count: int, seed: int = 0) -> pd.DataFr
 def fit_population(model: ModelSource, patients: Source) -> Model:
     """`model`, with a distribution fitted to each column of a table of real patients.
 
-    It is a normal, as in the paper, unless that would reach zero: then it is a lognormal. Columns are
-    taken as independent, and what the table lacks keeps its distribution from the model file.
+    It is a normal, as in the paper, unless that would reach zero: then it is a lognormal. A code keeps
+    its shares. Columns are taken as independent, and what the table lacks keeps its distribution.
     """
     model = load_model(model)
     population: dict[str, Any] = dict(model.spec.population)
@@ -90,6 +97,10 @@ def fit_population(model: ModelSource, patients: Source) -> Model:
         if np.ptp(values) == 0:
             fixed[name] = mean
             population.pop(name, None)
+        elif name in model.observing.codes or np.isin(values, (0, 1)).all():
+            codes, counts = np.unique(values, return_counts=True)
+            shares = (counts / len(values)).tolist()
+            population[name] = {"distribution": "categorical", "values": codes.tolist(), "shares": shares}
         elif 3 * sd < abs(mean):
             population[name] = {"distribution": "normal", "mean": mean, "cv": sd / abs(mean)}
         else:
@@ -102,16 +113,22 @@ def fit_population(model: ModelSource, patients: Source) -> Model:
 
 
 class Posterior:
-    """What one patient may truly be, given readings with log-normal `error` and the population as prior.
+    """What one patient may truly be, given readings and the population as prior.
 
+    Each reading has its own log-normal error, and `error` is the usual one.
     A reading of something that has no distribution in the population, or that lies far outside it
     (`foreign`), gets a prior that is flat in its logarithm.
     """
 
     def __init__(self, model: Model, readings: Mapping[str, float], error: float) -> None:
-        self.model, self.error = model, error
+        self.model = model
         self.readings = {name: value for name, value in readings.items() if not math.isnan(value)}
-        self.exact = {name: value for name, value in self.readings.items() if error == 0 or value == 0}
+        self.errors = dict(zip(self.readings, model.observing.errors(self.readings, error), strict=True))
+        for name in list(self.readings):
+            source = model.observing.source_of(name)
+            if source in model.spec.population and source not in self.readings:
+                self.readings[source], self.errors[source] = self.readings.pop(name), self.errors.pop(name)
+        self.exact = {name: it for name, it in self.readings.items() if self.errors[name] == 0 or it == 0}
         self.unknown = [name for name in model.spec.population | self.readings if name not in self.exact]
         self.foreign: list[str] = []
         self._tables: dict[str, tuple[Floats, Floats]] = {}
@@ -129,10 +146,15 @@ class Posterior:
             if name in self._tables:
                 columns[name] = np.interp(ndtr(score), *self._tables[name])
             elif name in self.readings:
-                columns[name] = self.readings[name] * np.exp(self.error * score)
+                columns[name] = self.readings[name] * np.exp(self.errors[name] * score)
             else:
                 columns[name] = value_at(self.model, name, score)
         return columns
+
+    def draw(self, count: int, rng: np.random.Generator) -> Columns:
+        """Independent draws."""
+        scores = rng.standard_normal((len(self.unknown), count))
+        return self.at(dict(zip(self.unknown, scores, strict=True)), count)
 
     def sample(self, count: int, ranked: Sequence[str] = (), widen: int = 0) -> tuple[Columns, Floats]:
         """Evenly spread patients and their weights. The first of `ranked` are covered best.
@@ -141,7 +163,7 @@ class Posterior:
         """
         names = sorted(self.unknown, key=lambda name: ranked.index(name) if name in ranked else len(ranked))
         count = count if names else 1
-        scores = even_scores(count, len(names))
+        scores = even_scores(count, len(names)).copy()
         wide = scores[:, :widen]
         wide *= 1.5
         weights = np.exp(-0.5 * (1 - 1.5**-2) * (wide**2).sum(axis=1))
@@ -150,12 +172,12 @@ class Posterior:
     def _update(self, name: str) -> None:
         reading, grid = self.readings[name], value_at(self.model, name, _SCORES)
         # Grid points where the prior has its mass, and where the likelihood has.
-        near = np.interp(reading * np.exp(self.error * _SCORES), grid, _SCORES)
+        near = np.interp(reading * np.exp(self.errors[name] * _SCORES), grid, _SCORES)
         scores = np.unique(np.concatenate([_SCORES, near]))
         middle = (scores[1:] + scores[:-1]) / 2
         prior = np.exp(-(middle**2) / 2) * np.diff(scores) / math.sqrt(2 * math.pi)
         with np.errstate(all="ignore"):
-            miss = np.log(reading / value_at(self.model, name, middle)) / self.error
+            miss = np.log(reading / value_at(self.model, name, middle)) / self.errors[name]
         mass = prior * np.nan_to_num(np.exp(-(miss**2) / 2))
         surprise = min(prior[miss < 2].sum(), prior[miss > -2].sum())
         if surprise < FOREIGN or not mass.sum() > 0:
@@ -164,6 +186,7 @@ class Posterior:
             self._tables[name] = np.append(0, mass.cumsum()) / mass.sum(), value_at(self.model, name, scores)
 
 
+@functools.lru_cache(maxsize=64)
 def even_scores(count: int, dimensions: int) -> Floats:
     """Standard normal scores from a low-discrepancy lattice, with one point in each 1/count of every axis."""
     from scipy.special import ndtri

@@ -67,12 +67,17 @@ def open_run(folder: str | PathLike[str]) -> DosingRun:
 
 def _check(controller: Controller) -> None:
     model, design = controller.model, controller.design
-    size = sum((a + 1) * b for a, b in design.architecture.shapes(design.width, len(model.drugs)))
+    size = sum((a + 1) * b for a, b in design.architecture.shapes(controller.width, len(model.drugs)))
     n = len(design.names)
     for name, shape in zip(ARRAYS, [(size,), (n,), (n,), (2, n)], strict=True):
         array = getattr(controller, name)
         if array.shape != shape or not np.isfinite(array).all():
             raise ValueError(f"the controller's {name} do not fit its design")
     fits = set(design.names) <= set(model.typical) and model.treat_hours / design.step_hours <= MAX_DECISIONS
+    if design.advisor:
+        rule = model.rules.get(design.advisor.rule)
+        fits &= bool(
+            rule and {*rule.reads} <= {*design.names} and {*rule.spec.tune} == {*design.advisor.thresholds}
+        )
     if not fits or not (controller.spread > 0).all():
         raise ValueError("the controller does not fit its model")

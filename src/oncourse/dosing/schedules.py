@@ -15,7 +15,7 @@ class Schedules:
     """Patient p gets rows spans[p, 0] up to spans[p, 1], which are in order of time. Rows can be shared."""
 
     hours: Floats  # (row,)
-    doses: Floats  # (row, drug), in standard doses
+    doses: Floats  # (row, drug), in each drug's unit
     spans: Ints  # (patient, 2)
 
     @classmethod
@@ -32,19 +32,15 @@ class Schedules:
 
     @classmethod
     def from_grid(cls, hours: Floats, doses: Floats) -> Self:
-        """From doses (patient, slot, drug) at the slots' `hours`."""
+        """From doses (patient, slot, drug) at the slots' `hours`, which ascend."""
         patient, slot = np.nonzero(doses.any(axis=2))
-        return cls.from_rows(patient, hours[slot], doses[patient, slot], len(doses))
+        edges = np.searchsorted(patient, np.arange(len(doses) + 1))
+        return cls(hours[slot], doses[patient, slot], np.column_stack([edges[:-1], edges[1:]]))
 
     @classmethod
     def standard(cls, model: Model, count: int) -> Self:
         """The model's standard protocol, or no treatment if it has none."""
-        standard = model.spec.standard
-        hours = 24 * np.array(standard.days if standard else [], float)
-        doses = np.zeros((len(hours), len(model.drugs)))
-        for drug, given in standard.doses.items() if standard else []:
-            doses[:, model.drugs.index(drug)] = given
-        return cls.shared(hours, doses, count)
+        return cls.shared(*model.regimen.standard, count)
 
     def __getitem__(self, patients: slice | Ints) -> "Schedules":
         return Schedules(self.hours, self.doses, self.spans[patients])
@@ -54,10 +50,17 @@ class Schedules:
         first, last = self.spans.min(), self.spans.max()
         return Schedules(self.hours[first:last], self.doses[first:last], self.spans - first)
 
-    def totals(self) -> Floats:
-        """Standard doses in all, as (patient, drug)."""
+    def totals(self, before: Floats | None = None) -> Floats:
+        """The doses in all as (patient, drug), or those given `before` each patient's own hour."""
         sums = np.vstack([np.zeros(self.doses.shape[1]), self.doses.cumsum(axis=0)])
-        return np.asarray(sums[self.spans[:, 1]] - sums[self.spans[:, 0]]).round(6)
+        first, end = self.spans.T
+        if before is not None:  # bisect every patient's rows at once
+            low, hours = first, np.append(self.hours, np.inf)
+            while (low < end).any():
+                middle = (low + end) // 2
+                given = (hours[middle] < before) & (low < end)
+                low, end = np.where(given, middle + 1, low), np.where(given, end, middle)
+        return np.asarray(sums[end] - sums[first]).round(6)
 
     def table(self, model: Model, ids: Any) -> pd.DataFrame:
         """A schedule table. A patient who gets nothing has one row of zeros."""

@@ -7,95 +7,54 @@ import numpy as np
 import pandas as pd
 
 from oncourse import dosing
+from oncourse.dosing.control.card import card
+from oncourse.dosing.control.following import RulePolicy
+from oncourse.dosing.control.policy import Policy
+from oncourse.dosing.control.rollout import course_under, prospects_under
+from oncourse.dosing.control.tuning import tuned
 from oncourse.dosing.inputs import read_schedules
 from oncourse.dosing.outcomes import run_course
-from oncourse.dosing.planning.planner import readings_of
+from oncourse.dosing.planning.prospects import Prospects, prospects, readings_of
 from oncourse.dosing.population import Posterior, value_at
+from oncourse.dosing.summary import nadirs, time_to_event
+from oncourse.dosing.trials.examples import curve_titles
 from oncourse.errors import InputError, suggest
-from oncourse.explore.answers import Answer, Cell, FieldError, finite, rounded
+from oncourse.explore import dosing_answers as answers
+from oncourse.explore.answers import Cell, FieldError, finite, rounded
+from oncourse.explore.dosing_answers import Course, DosingAbout, Injection
 
-Arm = Literal["standard", "plan", "controller"]
 CURVE_POINTS = 500
-
-
-class Injection(Answer):
-    hour: float
-    doses: dict[str, float]
-    """By drug, in standard doses."""
-
-
-class Broken(Answer):
-    hour: float
-    drug: str
-    limit: str
-    """Its key in the model file."""
-    message: str
-
-
-class Course(Answer):
-    """The curves take the patient's values as exact. The chance allows for their error."""
-
-    schedule: list[Injection]
-    totals: dict[str, float]
-    chance: float
-    cured: bool
-    """With the values taken as exact."""
-    unsafe: bool
-    """The tumour is gone, but a condition that must always hold was broken."""
-    broken: list[Broken]
-    notes: list[str]
-    """Values that are far outside the population."""
-    days: list[float]
-    tumour: list[float | None]
-    states: dict[str, list[float | None]]
-
-
-class Quantity(Answer):
-    name: str
-    kind: Literal["state", "parameter"]
-    typical: float
-    low: float | None
-    high: float | None
-    """The middle 99% of the model's population. Null for what is the same in all patients."""
-
-
-class DosingAbout(Answer):
-    title: str
-    caveat: str | None
-    arms: list[Arm]
-    drugs: list[str]
-    quantities: list[Quantity]
-    uncertainty: float
-    treat_days: float
-    total_days: float
-    tumour_below: float
-    always: list[str]
-    """What must hold throughout, for a course to count as a success."""
-    standard: list[Injection]
-    dose_step: float
-    max_dose: dict[str, float]
+OVERDOSE = 1000  # times a usual dose, beyond which a figure is a slip of the keyboard
 
 
 class DosingExplorer:
     """It keeps nothing of any question, so any number of threads may share one."""
 
     def __init__(self, run: dosing.DosingRun) -> None:
-        self.model, self.controller = run.model, run.controller
-        self.planner = dosing.Planner(run.model)
-        self.about = _describe(run)
+        self.model, self.planner = run.model, dosing.Planner(run.model)
+        rules = {f"rule{k}": _rule(run, name) for k, name in enumerate(run.model.rules, 1)}
+        self.policies: dict[str, Policy] = {"controller": run.controller} if run.controller else {}
+        self.policies |= rules
+        self.about = _describe(run, rules)
 
-    def propose(self, arm: Arm, patient: Mapping[str, Cell], uncertainty: float) -> Course:
-        values = self._read(patient)
+    def propose(self, arm: str, patient: Mapping[str, Cell], uncertainty: float) -> Course:
+        model, values = self.model, self._read(patient)
+        posterior = Posterior(model, values, uncertainty)
         if arm == "standard":
-            return self._course(values, dosing.standard_schedule(self.model), uncertainty)
+            return self._course(posterior, dosing.standard_schedule(model))
         if arm == "plan":
-            plans = self.planner.plan(pd.DataFrame([{"patient": 1, **values}]), uncertainty)
-            chance = float(plans.summary["chance"].iloc[0])
-            return self._course(values, plans.schedule.drop(columns="patient"), uncertainty, chance)
-        if self.controller is None:
-            raise FieldError({"arm": "This run has no controller. Make one with oncourse dose train."})
-        chance = dosing.chance_under_control(self.controller, values, uncertainty)
-        return self._course(values, dosing.roll_out(self.controller, values), uncertainty, chance)
+            planned = self.planner.grid.schedules(self.planner.one(values, uncertainty)[None])
+            found = prospects(posterior, planned, self.planner.ranked)
+            return self._course(posterior, planned.table(model, [1]).drop(columns="patient"), found)
+        if arm not in self.policies:
+            absent = "This run has no controller. Make one with oncourse dose train."
+            raise FieldError(
+                {"arm": absent if arm == "controller" else f"Give one of {', '.join(self.about.arms)}."}
+            )
+        schedule = course_under(model, self.policies[arm], _central(posterior), 0, 0)
+        return self._course(
+            posterior, schedule, prospects_under(self.policies[arm], posterior, uncertainty, 0)
+        )
 
     def simulate(
         self, patient: Mapping[str, Cell], schedule: Sequence[Injection], uncertainty: float
@@ -106,17 +65,16 @@ class DosingExplorer:
                 last = self.about.treat_days
                 mistakes[f"schedule.{row}.hour"] = f"Doses are given from day 0, and before day {last:g}."
             for drug, dose in injection.doses.items():
+                field = f"schedule.{row}.doses.{drug}"
                 if drug not in drugs:
-                    mistakes[f"schedule.{row}.doses.{drug}"] = (
-                        f"There is no such drug. {suggest(drug, drugs)}"
-                    )
-                elif not 0 <= dose <= 1000:
-                    mistakes[f"schedule.{row}.doses.{drug}"] = "Give from 0 to 1,000 standard doses."
+                    mistakes[field] = f"There is no such drug. {suggest(drug, drugs)}"
+                elif (most := OVERDOSE * self.about.doses[drug].usual) < dose or not dose >= 0:
+                    mistakes[field] = f"Give from 0 to {most:,.0f} {self.about.doses[drug].unit}."
         if mistakes:
             raise FieldError(mistakes)
         rows = [[each.hour, *(each.doses.get(drug, 0.0) for drug in drugs)] for each in schedule]
         table = pd.DataFrame(rows or [[0.0] * (1 + len(drugs))], columns=["hour", *drugs])
-        return self._course(values, table, uncertainty)
+        return self._course(Posterior(self.model, values, uncertainty), table)
 
     def warm_up(self) -> None:
         """Compile the solver, so that no user waits for it."""
@@ -137,39 +95,57 @@ class DosingExplorer:
                 mistakes[name] = cause.replace(f"column {name!r}", "This")
         if mistakes:
             raise FieldError(mistakes)
-        return {name: value for name, value in values.items() if not np.isnan(value)}
+        return values
 
-    def _course(
-        self,
-        values: dict[str, float],
-        schedule: pd.DataFrame,
-        uncertainty: float,
-        chance: float | None = None,
-    ) -> Course:
-        model, drugs = self.model, list(self.model.drugs)
-        every = 2.0 ** np.ceil(np.log2(model.total_days / CURVE_POINTS))
+    def _course(self, posterior: Posterior, schedule: pd.DataFrame, found: Prospects | None = None) -> Course:
+        model, goal, values = self.model, self.model.goal, _central(posterior)
+        given, every = (
+            read_schedules(model, schedule),
+            2.0 ** np.ceil(np.log2(model.total_days / CURVE_POINTS)),
+        )
         states = dosing.simulate(model, pd.DataFrame([{"patient": 1, **values}]), schedule, every)
-        tumour = dosing.tumour_burden(model, states, values)
-        columns = {name: np.array([value]) for name, value in values.items()}
-        cured = bool(run_course(model, columns, read_schedules(model, schedule)).cured[0])
-        notes = [
-            f"{name} is far outside the model's population."
-            for name in Posterior(model, values, max(uncertainty, 1e-3)).foreign
-        ]
+        found = found or prospects(posterior, given, list(posterior.readings))
+        drawn = run_course(model, {name: np.array([value]) for name, value in values.items()}, given)
+        states = states[states["day"] < drawn.time[0] + every]
+        start, row = model.day_zero(values), found.row()
+        shown = goal.shown(model.at(start, states["day"].to_numpy(), states[list(model.states)].to_numpy().T))
+        bounds = {it.name: it.bound for it in goal.conditions if it.name} | (
+            {"": goal.line} if goal.line else {}
+        )
+        foreign = (
+            Posterior(model, posterior.readings, 1e-3).foreign if not posterior.unknown else posterior.foreign
+        )
+        curve = time_to_event(found.outcomes.time, model.total_days)
         return Course(
             schedule=_injections(schedule),
-            totals=schedule[drugs].sum().round(6).to_dict(),
-            chance=dosing.chance_of_success(model, values, schedule, uncertainty)
-            if chance is None
-            else chance,
-            cured=cured,
-            unsafe=not cured and bool(abs(tumour[-1]) < self.about.tumour_below),
-            broken=[Broken(**row) for row in dosing.broken_limits(model, schedule).to_dict("records")],
-            notes=notes,
+            totals=schedule[list(model.drugs)].sum().round(6).to_dict(),
+            chance=found.chance,
+            breach=found.breach,
+            nadirs=[answers.Nadir(**it) for it in nadirs(model, found.outcomes)],
+            time=answers.TimeToEvent(**curve) if goal.event else None,
+            exposure=finite(row.get("exposure", np.nan)),
+            reward=finite(row.get("reward", np.nan)),
+            cured=bool(drawn.success[0]),
+            unsafe=bool(drawn.reached[0] and drawn.breach[0]),
+            broken=[answers.Broken(**it) for it in dosing.broken_limits(model, schedule).to_dict("records")],
+            notes=[f"{model.label(name)} is far outside the model's population." for name in foreign],
             days=states["day"].tolist(),
-            tumour=[finite(each) for each in tumour],
+            tumour=[finite(each) for each in np.broadcast_to(shown, len(states))],
             states={name: [finite(each) for each in states[name].tolist()] for name in model.states},
+            bounds={name: level for name, it in bounds.items() if (level := finite(it(start))) is not None},
         )
+
+
+def _central(posterior: Posterior) -> dict[str, float]:
+    """The patient who is drawn: as measured, and the population's median in what was not."""
+    return {name: float(column[0]) for name, column in posterior.sample(1)[0].items()} | posterior.readings
+
+
+def _rule(run: dosing.DosingRun, name: str) -> RulePolicy:
+    """With the thresholds of the trial's own arm, if it had one."""
+    if arm := run.result.get("arms", {}).get(name):
+        return RulePolicy(run.model, name, arm["card"]["thresholds"])
+    return tuned(run.model, name, run.result["uncertainty"], run.result["seed"]).policy
 
 
 def _injections(schedule: pd.DataFrame) -> list[Injection]:
@@ -179,29 +155,80 @@ def _injections(schedule: pd.DataFrame) -> list[Injection]:
     return [row for row in rows if any(row.doses.values())]
 
 
-def _describe(run: dosing.DosingRun) -> DosingAbout:
-    model, spec, quantities = run.model, run.model.spec, []
-    assert spec.success is not None  # every run was planned or trained, which needs both
-    assert spec.limits is not None
-    for name in dict.fromkeys([*spec.population, *model.states, *model.parameters]):
-        low, typical, high = None, model.typical[name], None
-        if name in spec.population:
-            low, typical, high = map(rounded, value_at(model, name, np.array([-2.576, 0, 2.576])))
-        kind: Literal["state", "parameter"] = "state" if name in model.states else "parameter"
-        quantities.append(Quantity(name=name, kind=kind, typical=typical, low=low, high=high))
-    arms: list[Arm] = ["standard", "plan", "controller"]
+def _quantity(model: dosing.Model, name: str) -> answers.Quantity:
+    low, typical, high, spread = None, model.typical[name], None, model.spec.population.get(name)
+    if spread:
+        low, typical, high = map(rounded, value_at(model, name, np.array([-2.576, 0, 2.576])))
+    kind: Literal["state", "parameter"] = "state" if name in model.states else "parameter"
+    about = model.spec.quantities.get(name)
+    return answers.Quantity(
+        name=name,
+        label=model.label(name),
+        unit=about.unit if about else None,
+        kind=kind,
+        typical=typical,
+        low=low,
+        high=high,
+        codes=spread.values if spread else None,
+        exact=not model.observing.errors([name], 1)[0],
+    )
+
+
+def _drug(model: dosing.Model, d: int) -> answers.Drug:
+    regimen, drug, standard = model.regimen, model.spec.drugs[model.drugs[d]], model.regimen.standard[1][:, d]
+    usual = standard.max(initial=0) or regimen.largest[d] if drug.unit or d in regimen.levels else 1
+    return answers.Drug(
+        label=model.label(model.drugs[d]),
+        unit=drug.unit or ("periods on" if drug.lasts_days else "standard doses"),
+        levels=regimen.levels[d][1:].tolist() if d in regimen.levels else None,
+        step=regimen.step[d],
+        usual=min(usual, regimen.largest[d]),
+    )
+
+
+def _aim(model: dosing.Model) -> str:
+    goal, objective, success = model.goal, model.spec.objective, model.spec.success
+    assert objective is not None
+    if goal.event:
+        return f"The goal is to put off {objective.event}: {goal.event.text}."
+    parts = []
+    if success and (below := success.tumour_below):
+        parts.append(
+            f"a tumour below {below if isinstance(below, str) else f'{below:g}'} on day {model.total_days:g}"
+        )
+    if target := goal.target:
+        parts.append(f"an exposure ({target.measure} of {target.of}) from {target.low:g} to {target.high:g}")
+    return (
+        f"{goal.called.capitalize()} is {' and '.join(parts)}."
+        if parts
+        else f"The reward is {objective.reward}."
+    )
+
+
+def _describe(run: dosing.DosingRun, rules: dict[str, RulePolicy]) -> DosingAbout:
+    model, spec, goal = run.model, run.model.spec, run.model.goal
+    assert spec.objective is not None  # every run was planned or trained
     return DosingAbout(
         title=model.name,
         caveat=spec.caveat,
-        arms=arms if run.controller else arms[:2],
+        arms=["standard", "plan", *["controller"] * bool(run.controller), *rules],
+        rules={key: answers.Card(name=rule.name, **card(rule)) for key, rule in rules.items()},
         drugs=list(model.drugs),
-        quantities=quantities,
+        doses={name: _drug(model, d) for d, name in enumerate(model.drugs)},
+        quantities=[
+            _quantity(model, it) for it in dict.fromkeys([*spec.population, *model.states, *model.parameters])
+        ],
         uncertainty=run.result.get("uncertainty", spec.observation.error),
         treat_days=spec.course.treat_days,
         total_days=model.total_days,
-        tumour_below=spec.success.tumour_below,
-        always=spec.success.always,
+        goal=goal.kind,
+        called=spec.objective.event if goal.event else goal.called,
+        aim=_aim(model),
+        curve=str(curve_titles(model)["tumour"]),
+        tumour_below=goal.threshold(model.typical) if goal.threshold else None,
+        always=[it.text for it in goal.conditions],
+        risk=goal.risk,
         standard=_injections(dosing.standard_schedule(model)),
-        dose_step=spec.limits.dose_step,
-        max_dose=dict(zip(model.drugs, model.by_drug(spec.limits.max_dose), strict=True)),
+        dose_step=model.regimen.step.min(),
+        max_dose=dict(zip(model.drugs, model.regimen.largest, strict=True)),
     )

@@ -1,6 +1,6 @@
-"""Charts of dosing results. An arm has the same colour in all of them."""
+"""Charts that compare the arms of a virtual trial. An arm has the same colour in all of them."""
 
-import math
+import itertools
 from collections.abc import Iterable
 from typing import Any
 
@@ -8,6 +8,7 @@ import altair as alt
 from markupsafe import Markup
 
 from oncourse.report.charts import INK, PALETTE, POLICY, USUAL, svg
+from oncourse.report.dosing_words import Words
 
 Rows = list[dict[str, Any]]
 
@@ -19,172 +20,158 @@ COLOURS = {
     "controller": POLICY,
 }
 COLOURS |= {"semi-personalised": PALETTE[5], "personalised": POLICY}
-PANEL = 250
+RULE_COLOURS = (PALETTE[5], PALETTE[4], PALETTE[7], "#8C6D31", "#5E3C99")
 # A browser may draw long labels wider than the renderer reckoned.
 PADDING = {"left": 20, "top": 5, "right": 5, "bottom": 5}
+PANELS_IN_A_ROW = 4
 
 
-def success(arms: dict[str, Any]) -> Markup:
+def colours(arms: Iterable[str]) -> dict[str, str]:
+    spare = itertools.cycle(RULE_COLOURS)
+    return {name: COLOURS.get(name) or next(spare) for name in dict.fromkeys(arms)}
+
+
+def coloured(arms: dict[str, str]) -> Any:
+    return alt.Color("arm:N", scale=alt.Scale(domain=list(arms), range=list(arms.values())), title=None)
+
+
+def chart(rows: Rows) -> Any:
+    return alt.Chart({"values": rows})
+
+
+def success(arms: dict[str, Any], words: Words) -> Markup:
+    """Each arm's result and, where there are conditions, its breaches beside the risk that is allowed."""
+
+    def panel(rows: Rows, x: Any, *, labels: bool) -> Any:
+        y = alt.Y("arm:N", sort=list(arms), title=None, axis=alt.Axis(labels=labels))
+        base = chart(rows).encode(y=y, color=coloured(colours(arms)).legend(None))
+        return base.mark_rule(size=2).encode(x=x, x2="upper:Q") + base.mark_circle(size=70, opacity=1).encode(
+            x="estimate:Q"
+        )
+
+    rows = [{"arm": name, **words.figure(arm)} for name, arm in arms.items()]
+    main, height = panel(rows, _result(alt.X, words, "lower"), labels=True), 30 * len(arms)
+    if words.risk is None:
+        return svg(main.properties(height=height, width=640, padding=PADDING))
     rows = [
-        {"arm": name, **{key: arm[key] for key in ("success", "lower", "upper")}}
+        {"arm": name, "estimate": arm["breach"], "lower": arm["breach_lower"], "upper": arm["breach_upper"]}
         for name, arm in arms.items()
     ]
-    base = _chart(rows).encode(
-        y=alt.Y("arm:N", sort=list(arms), title=None), color=_colour(arms).legend(None)
+    scale = alt.Scale(domain=[0, min(1, max(2 * words.risk, *(it["breach_upper"] for it in arms.values())))])
+    x = alt.X("lower:Q", title="Broke a safety limit", scale=scale, axis=alt.Axis(format="%", tickCount=4))
+    allowed = chart([{"risk": words.risk}]).mark_rule(strokeDash=[4, 3], color=INK).encode(x="risk:Q")
+    breaches = (panel(rows, x, labels=False) + allowed).properties(height=height, width=220)
+    return svg(alt.hconcat(main.properties(height=height, width=380), breaches, spacing=30, padding=PADDING))
+
+
+def survival(arms: dict[str, Any], words: Words) -> Markup:
+    rows = [
+        {"arm": name, "day": day, "free": free}
+        for name, arm in arms.items()
+        for day, free in zip(arm["time"]["days"], arm["time"]["event_free"], strict=True)
+    ]
+    x = alt.X("day:Q", title="Day", scale=alt.Scale(domain=[0, words.days], nice=False))
+    y = alt.Y(
+        "free:Q", title=f"Free of {words.event}", scale=alt.Scale(domain=[0, 1]), axis=alt.Axis(format="%")
     )
-    bars = base.mark_rule(size=2).encode(x=_share(alt.X, "lower"), x2="upper:Q")
-    points = base.mark_circle(size=70, opacity=1).encode(x="success:Q")
-    return svg((bars + points).properties(height=30 * len(arms), width=640, padding=PADDING))
+    curves = chart(rows).mark_line(interpolate="step-after").encode(x=x, y=y, color=coloured(colours(arms)))
+    half = chart([{"free": 0.5}]).mark_rule(strokeDash=[4, 3], color=INK).encode(y="free:Q")
+    return svg((curves + half).properties(width=640, height=300, padding=PADDING))
 
 
-def courses(examples: Rows, settings: dict[str, Any], second: str | None) -> Markup:
-    """A column for each patient: the doses of each arm, over the tumour's curve and one more."""
-    arms = list(dict.fromkeys(course["arm"] for course in examples))
-    gone, days = settings["success"]["tumour_below"], settings["course"]["total_days"]
-    floor, colour = gone / 100, _colour(arms)
-    top = max([gone * 10, *(it for course in examples for it in course["tumour"] if it)])
-    decades = range(math.ceil(math.log10(floor)), math.ceil(math.log10(top)) + 1)
-    ticks = [10.0**it for it in decades][:: math.ceil(len(decades) / 6)]
-    marked = [
-        it for it in (0, 1, 7, 14, 28, 56, 120, 240, 365, 730, 1825) if it == 0 or days / 60 < it <= days
-    ]
-    time = alt.Scale(type="sqrt", domain=[0, days], nice=False)
-    day = alt.X("day:Q", scale=time, title="Day", axis=alt.Axis(values=marked))
-    drugs = list(dict.fromkeys(dose["drug"] for course in examples for dose in course["doses"]))
-    lanes = [f"{arm}: {drug}" for arm in arms for drug in drugs]
-    largest = max([0.1, *(dose["dose"] for course in examples for dose in course["doses"])])
-    columns: list[Any] = []
-    for patient in dict.fromkeys(course["patient"] for course in examples):
-        own, first = [course for course in examples if course["patient"] == patient], not columns
-        doses = [
-            {
-                "arm": it["arm"],
-                "lane": f"{it['arm']}: {dose['drug']}",
-                "day": dose["hour"] / 24,
-                "dose": dose["dose"],
-            }
-            for it in own
-            for dose in it["doses"]
-        ]
-        points = [
-            {
-                "arm": it["arm"],
-                "day": when,
-                "tumour": None if tumour is None else max(tumour, floor),
-                "second": more,
-            }
-            for it in own
-            for when, tumour, more in zip(
-                it["days"], it["tumour"], it["second" if second else "tumour"], strict=True
-            )
-        ]
-        lane = alt.Y(
-            "lane:N", scale=alt.Scale(domain=lanes), title=None, axis=alt.Axis(labels=first, offset=8)
-        )
-        size = alt.Size(
-            "dose:Q",
-            scale=alt.Scale(domain=[0, largest], range=[0, 190]),
-            title="Standard doses",
-            legend=alt.Legend(orient="bottom", direction="horizontal"),
-        )
-        given = (
-            _chart(doses).mark_circle(opacity=0.85).encode(x=day.title(None), y=lane, size=size, color=colour)
-        )
-        lines = _chart(points).mark_line(size=1.6).encode(x=day, color=colour)
-        burden = alt.Y(
-            "tumour:Q", scale=alt.Scale(type="log", domain=[floor, top]), title="Tumour" if first else None
-        )
-        rule = _chart([{"tumour": gone}]).mark_rule(strokeDash=[4, 3], color=INK).encode(y="tumour:Q")
-        panels = [
-            given.properties(width=PANEL, height=17 * max(1, len(lanes)), title=patient.capitalize()),
-            (lines.encode(y=burden.axis(values=ticks, format=".0e")) + rule).properties(
-                width=PANEL, height=160
-            ),
-        ]
-        if second:
-            other = alt.Y(
-                "second:Q", title=second if first else None, axis=alt.Axis(format=".2~g", tickCount=4)
-            )
-            panels.append(lines.encode(y=other).properties(width=PANEL, height=100))
-        columns.append(alt.vconcat(*panels, spacing=8))
-    return svg(alt.hconcat(*columns, spacing=10, padding=PADDING))
+def frontier(points: Rows, arms: dict[str, Any], words: Words) -> Markup:
+    units = {words.unit(drug) for drug in words.drugs}
+    # Doses in different units are added up as shares of the most that any arm gives.
+    most = {
+        drug: 1 if len(units) == 1 else max(it["dose"][drug] for it in arms.values()) or 1
+        for drug in words.drugs
+    }
 
+    def total(arm: dict[str, Any]) -> float:
+        return float(sum(dose / most[drug] for drug, dose in arm["dose"].items()))
 
-def frontier(points: Rows, arms: dict[str, Any]) -> Markup:
-    curve = [
-        {**it, "total": sum(it["dose"].values()), "dose": None, "label": f"×{it['price']:g}"} for it in points
-    ]
-    drawn = {it["arm"] for it in points}
+    curve = [{**it, "total": total(it), "dose": None, "label": f"×{it['price']:g}"} for it in points]
+    drawn, colour = {it["arm"] for it in points}, coloured(colours(arms))
     others = [
-        {"arm": name, "total": sum(arm["dose"].values()), "success": arm["success"]}
-        for name, arm in arms.items()
+        {"arm": name, "total": total(it), "success": it["success"]}
+        for name, it in arms.items()
         if name not in drawn
     ]
-    x = alt.X("total:Q", title="Mean standard doses, all drugs together")
-    base = _chart(curve).encode(x=x, y=_share(alt.Y), color=_colour(arms))
+    x = alt.X(
+        "total:Q", title=f"Mean total dose, in {units.pop() if len(units) == 1 else 'shares of the largest'}"
+    )
+    base = chart(curve).encode(x=x, y=_result(alt.Y, words, "success"), color=colour)
     layers = [
         base.mark_line(point=True).encode(order="price:Q"),
         base.mark_rule(opacity=0.5).encode(y="lower:Q", y2="upper:Q"),
         base.transform_filter("datum.price != 1").mark_text(dy=-11).encode(text="label:N"),
-        _chart(others).mark_square(size=90, opacity=1).encode(x=x, y="success:Q", color=_colour(arms)),
+        chart(others).mark_square(size=90, opacity=1).encode(x=x, y="success:Q", color=colour),
     ]
     return svg(alt.layer(*layers).properties(width=640))
 
 
-def by_error(points: Rows) -> Markup:
-    x = alt.X("error:Q", title="True error of each reading", axis=alt.Axis(format="%", tickCount=5))
-    base = _chart(points).encode(x=x, color=_colour(it["arm"] for it in points).legend(symbolOpacity=1))
-    band = base.mark_area(opacity=0.15).encode(y=_share(alt.Y, "lower"), y2="upper:Q")
-    return svg((band + base.mark_line(point=True).encode(y="success:Q")).properties(width=640, height=220))
+def by_error(points: Rows, arms: dict[str, str], words: Words) -> Markup:
+    rows = [{"arm": it["arm"], "error": it["error"], **words.figure(it)} for it in points]
+    x = alt.X("error:Q", title="True error of a usual reading", axis=alt.Axis(format="%", tickCount=5))
+    base = chart(rows).encode(
+        x=x, color=coloured({it["arm"]: arms[it["arm"]] for it in rows}).legend(symbolOpacity=1)
+    )
+    band = base.mark_area(opacity=0.15).encode(y=_result(alt.Y, words, "lower"), y2="upper:Q")
+    return svg((band + base.mark_line(point=True).encode(y="estimate:Q")).properties(width=640, height=220))
 
 
-def by_parameter(moved: Rows, base: dict[str, float], change: float) -> Markup:
+def by_parameter(moved: Rows, base: dict[str, float], change: float, words: Words) -> Markup:
     sides = {"low": f"{change:.0%} lower", "high": f"{change:.0%} higher"}
-    names = [row["parameter"] for row in moved]
+    names = [
+        f"{words.label(it)} ({it})" if words.label(it) != it else it
+        for it in (row["parameter"] for row in moved)
+    ]
     panels: list[Any] = []
-    for arm, usual in base.items():
+    for (arm, usual), colour in zip(base.items(), colours(base).values(), strict=True):
         rows = [
-            {"parameter": row["parameter"], "side": label, "success": row[side][arm], "base": usual}
-            for row in moved
+            {"parameter": name, "side": label, "result": row[side][arm], "base": usual}
+            for name, row in zip(names, moved, strict=True)
             for side, label in sides.items()
         ]
-        y = alt.Y("parameter:N", sort=names, title=None, axis=alt.Axis(labels=not panels))
-        x = _share(alt.X).axis(format="%", values=[0, 0.5, 1])
+        axis = alt.Axis(labels=len(panels) % PANELS_IN_A_ROW == 0, labelLimit=330)
+        x = _result(alt.X, words, "result")
+        x = x.axis(tickCount=2).title(None) if words.by_mean else x.axis(format="%", values=[0, 0.5, 1])
         marks = alt.Scale(domain=list(sides.values()), range=["triangle-down", "triangle-up"])
-        chart = _chart(rows).encode(x=x, y=y)
+        points = chart(rows).encode(x=x, y=alt.Y("parameter:N", sort=names, title=None, axis=axis))
         layers = [
-            chart.mark_rule(color=COLOURS[arm]).encode(x2="base:Q"),
-            chart.mark_point(filled=True, size=70, opacity=1, color=COLOURS[arm]).encode(
+            points.mark_rule(color=colour).encode(x2="base:Q"),
+            points.mark_point(filled=True, size=70, opacity=1, color=colour).encode(
                 shape=alt.Shape("side:N", scale=marks, title=None, legend=alt.Legend(symbolFillColor=INK))
             ),
-            _chart([{"success": usual}]).mark_rule(strokeDash=[3, 3], color=INK).encode(x="success:Q"),
+            chart([{"result": usual}]).mark_rule(strokeDash=[3, 3], color=INK).encode(x="result:Q"),
         ]
-        panels.append(alt.layer(*layers).properties(width=135, height=22 * len(names), title=arm))
-    return svg(alt.hconcat(*panels, spacing=18, padding=PADDING))
+        panels.append(alt.layer(*layers).properties(width=125, height=22 * len(names), title=arm))
+    grid = alt.concat(*panels, columns=PANELS_IN_A_ROW, spacing=18, padding=PADDING)
+    return svg(grid.resolve_scale(x="shared"))
 
 
-def learning(points: Rows, title: str = "") -> Markup:
-    """Success on validation patients after each epoch, with one `line` for each training."""
+def learning(points: Rows, words: Words, title: str = "") -> Markup:
+    """Success on validation patients after each epoch, or the loss, with one `line` for each training."""
     lines = list(dict.fromkeys(it["line"] for it in points))
     colour = alt.Color("line:N", sort=lines, title=None)
-    chart = (
-        _chart(points).mark_line(point=True).properties(title=title, width=360 if title else 640, height=220)
+    drawn = (
+        chart(points).mark_line(point=True).properties(title=title, width=360 if title else 640, height=220)
     )
     x = alt.X("epoch:Q", title="Epoch", axis=alt.Axis(tickMinStep=1))
-    return svg(chart.encode(x=x, y=_share(alt.Y), color=colour if len(lines) > 1 else colour.legend(None)))
+    y = (
+        alt.Y("loss:Q", title="Loss", scale=alt.Scale(zero=False))
+        if words.by_mean
+        else _result(alt.Y, words, "success")
+    )
+    return svg(drawn.encode(x=x, y=y, color=colour if len(lines) > 1 else colour.legend(None)))
 
 
-def _chart(rows: Rows) -> Any:
-    return alt.Chart({"values": rows})
-
-
-def _colour(arms: Iterable[str]) -> Any:
-    names = list(dict.fromkeys(arms))
-    colours = [COLOURS[name] for name in names]
-    return alt.Color("arm:N", scale=alt.Scale(domain=names, range=colours), title=None)
-
-
-def _share(channel: Any, field: str = "success") -> Any:
+def _result(channel: Any, words: Words, field: str) -> Any:
+    if words.by_mean:
+        return channel(f"{field}:Q", title=words.heading)
     return channel(
-        f"{field}:Q", title="Cured", scale=alt.Scale(domain=[0, 1]), axis=alt.Axis(format="%", tickCount=5)
+        f"{field}:Q",
+        title=words.heading,
+        scale=alt.Scale(domain=[0, 1]),
+        axis=alt.Axis(format="%", tickCount=5),
     )

@@ -8,6 +8,7 @@ import numpy as np
 from oncourse import storage
 from oncourse.dosing.control.controller import Controller, Design
 from oncourse.dosing.control.imitation import Teacher
+from oncourse.dosing.control.policy import Sight
 from oncourse.dosing.control.training import fit_controller, plan_for_teaching, train_markov
 from oncourse.dosing.model.loading import load_model, revise, reweigh
 from oncourse.dosing.model.model import Model
@@ -17,7 +18,8 @@ from oncourse.dosing.summary import about, summarise
 from oncourse.dosing.trials.arms import Arm, Enrolment
 from oncourse.dosing.trials.examples import courses
 from oncourse.parallel import Workers
-from oncourse.report import dosing_charts
+from oncourse.report import dosing_charts, dosing_courses
+from oncourse.report.dosing_words import Words
 from oncourse.report.page import render
 
 NETWORKS = ("semi-personalised", "personalised")
@@ -54,12 +56,12 @@ def reproduce(out: Path, size: int = 1000, effort: float = 1, seed: int = 0, job
     """Write Table 2 and Figures 3 and 4 to the folder `out`, beside the published figures."""
     storage.check_destination(out)
     result = experiments(size, effort, seed, Workers(jobs))
-    learning = []
+    learning, words = [], Words(result)
     for name in NETWORKS:
         rows = [row for row in result["figure_3"] if row["arm"] == name]
         points = [{**point, "line": f"{row['step_hours']} h"} for row in rows for point in row["learning"]]
-        learning.append(dosing_charts.learning(points, name.capitalize()))
-    schedules = dosing_charts.courses(result["figure_4"], result["settings"], "effector cells")
+        learning.append(dosing_charts.learning(points, words, name.capitalize()))
+    schedules = dosing_courses.courses(result["figure_4"], result["settings"], words)
     page = render("dosing_bcg.html", result=result, learning=learning, schedules=schedules)
     with storage.writing(out, result) as folder:
         (folder / "report.html").write_text(page, encoding="utf-8")
@@ -70,7 +72,7 @@ def paper_model(clinical: float, dose: float) -> Model:
     """bcg-il2 with the paper's limits, its four-term loss and exact readings."""
     model = revise(
         load_model("bcg-il2"),
-        limits={"max_dose": 3, "hours_between": 1},
+        limits={"max_dose": 3, "hours_between": 1, "grid_hours": 4},
         observation={"error": 0, "every_hours": 1},
     )
     return reweigh(model, tumour=clinical, harm=clinical, dose=dose, failure=0)
@@ -94,7 +96,8 @@ def experiments(size: int, effort: float, seed: int, workers: Workers) -> dict[s
     table = []
     for weights, model in models.items():
         arms: dict[str, Arm] = {"standard": Schedules.standard(model, 1)}
-        arms["markov"] = train_markov(Planner(model, seed), 0, workers, min(1, 4 * effort))
+        states = Sight.of(model, list(model.states), 1, {})
+        arms["markov"] = train_markov(Planner(model, seed), states, 0, workers, min(1, 4 * effort))
         arms |= {name: trained[weights, name, 1][0] for name in NETWORKS}
         for name, arm in arms.items():
             *pairs, success = PUBLISHED[weights][name]
@@ -119,14 +122,14 @@ def experiments(size: int, effort: float, seed: int, workers: Workers) -> dict[s
         for name in ("printed", "repaired")
     }
     figures = {"table_2": table, "figure_3": curves, "figure_4": cases, "parameter_sets": others}
-    return {"kind": "reproduction", **about(model), "size": size, "seed": seed, **figures}
+    return {"kind": "reproduction", **about(model, 0), "size": size, "seed": seed, **figures}
 
 
 def _train(
     shared: tuple[dict[Any, Model], dict[Any, Teacher], float, int], task: tuple[Any, str, int]
 ) -> tuple[Controller, list[dict[str, Any]]]:
     (models, teachers, effort, seed), (weights, inputs, step) = shared, task
-    design = Design.of(models[weights], inputs, step, 0)
-    selection = fit_controller(models[weights], design, teachers[weights], effort, seed, Workers())
+    design = Design.named(models[weights], inputs, step, 0)
+    selection = fit_controller(design, teachers[weights], effort, seed, Workers())
     assert selection.best is not None
     return selection.best, selection.curve

@@ -7,23 +7,25 @@ from pydantic import Field
 from starlette.concurrency import run_in_threadpool
 
 from oncourse.dosing import open_run
-from oncourse.explore.dosing import Arm, Course, DosingAbout, DosingExplorer, Injection
+from oncourse.explore.dosing import DosingExplorer
+from oncourse.explore.dosing_answers import Course, DosingAbout, Injection
 from oncourse.web import uploads
 from oncourse.web.guard import UPLOAD_PATH
 from oncourse.web.questions import Question, Value
 
-MOST_INJECTIONS = 2000
+MOST_INJECTIONS = 8000  # tablets twice a day for ten years
 
 
 class AboutMeasurements(Question):
     patient: dict[str, Value]
     """States on day 0 and parameters, as measured. Null, or leaving one out, is not measured."""
     uncertainty: float | None = Field(None, ge=0, le=2)
-    """The log-normal error of each measurement. By default, the run's."""
+    """The log-normal error of a usual measurement. By default, the run's."""
 
 
 class AboutArm(AboutMeasurements):
-    arm: Arm
+    arm: str = Field(max_length=20)
+    """One of the run's `arms`."""
 
 
 class AboutSchedule(AboutMeasurements):
@@ -45,7 +47,7 @@ def add_routes(app: FastAPI, folder: Path) -> DosingAbout:
 
     @app.post("/api/propose")
     def propose(question: AboutArm) -> Course:
-        """The standard, planned or controller's schedule for a patient, and how it turns out."""
+        """An arm's schedule for a patient, and how it turns out."""
         return explorer.propose(question.arm, question.patient, error(question))
 
     @app.post("/api/simulate")

@@ -13,16 +13,16 @@ from typing import Any
 import numpy as np
 
 from oncourse.arrays import Floats
-from oncourse.dosing.control.controller import Controller, Design, flattened
+from oncourse.dosing.control.controller import Controller, Design, NetworkMind, flattened
+from oncourse.dosing.control.model_error import ModelError
 from oncourse.dosing.control.network import Architecture
 from oncourse.dosing.control.rollout import closed_loop
-from oncourse.dosing.model.model import Model
 from oncourse.dosing.model.system import Columns
 from oncourse.dosing.planning.limits import Ledger
 
 LEARNING_RATE = 0.0062  # the paper's
-# Too little costs a cure and too much only drug, so a shortfall weighs more.
-SHORTFALL_WEIGHT = 2.0
+# Too little costs a cure and too much only drug, so a shortfall weighs more, unless too much is a breach.
+SHORTFALL_WEIGHT, SHORTFALL_WEIGHT_IF_BINDING = 2.0, 0.2
 # Where the answer is "nothing" or "all that is allowed", the output should clear it by this much.
 CLEARANCE = 0.2
 UPDATES_AT_ONCE = 50
@@ -32,12 +32,18 @@ UPDATES_AT_ONCE = 50
 class Teacher:
     """Patients, and the plan for each."""
 
+    patients: ModelError
     columns: Columns
     hours: Floats
     doses: Floats  # (patient, slot, drug)
+    binding: bool  # whether a condition limits the doses
 
-    def given_before(self, hour: float) -> Floats:
-        return np.asarray(self.doses[:, self.hours < hour].sum(axis=1))
+    def due(self, hour: float, until: float, given: Floats) -> Floats:
+        """What to give from `hour`, to patients who have had `given`. Under a limit, nothing is made up at once."""
+        if self.patients.model.regimen.cycle_hours:
+            return np.asarray(self.doses[:, (self.hours >= hour) & (self.hours < until)].max(axis=1))
+        owed = np.maximum(self.doses[:, self.hours < until].sum(axis=1) - given, 0)
+        return np.asarray(np.minimum(owed, self.doses.max(axis=1)) if self.binding else owed).round(6)
 
 
 @dataclass(frozen=True)
@@ -45,37 +51,44 @@ class Lesson:
     """Courses to learn from. Each array is (step, input or drug, patient)."""
 
     readings: Floats
+    features: Floats
     least: Floats  # outputs from here
     most: Floats  # to here are right
 
 
 def lesson(controller: Controller, teacher: Teacher, rng: np.random.Generator, *, guided: bool) -> Lesson:
     """Treat the teacher's patients, by the teacher's doses, blurred, if `guided`, and note what was due."""
-    notes: list[tuple[Floats, Floats, Floats]] = []
+    notes: list[tuple[Floats, ...]] = []
+    model, ends = controller.model, [*controller.hours[1:], np.inf]
+    last = np.where(teacher.doses.any(axis=2), teacher.hours, -1).max(axis=1)
 
-    def oversee(step: int, readings: Floats, wanted: Floats, ledger: Ledger) -> Floats:
+    def oversee(step: int, mind: NetworkMind, wanted: Floats, ledger: Ledger) -> Floats:
         hour, unit = controller.hours[step], controller.dose_unit
-        due = np.maximum(teacher.given_before(hour + controller.design.step_hours) - ledger.total, 0).round(6)
+        due = teacher.due(hour, ends[step], ledger.total)
         room = ledger.room(hour).round(6)
         least = np.where(due > room, np.minimum(due, room + CLEARANCE * unit), due)
         least = np.where((due == 0) | (room == 0), -np.inf, least)
         most = np.where(due >= room, np.inf, np.where(due == 0, -CLEARANCE * unit, due))
-        notes.append((readings.copy(), (least / unit).T, (most / unit).T))
+        if model.goal.stops_at is not None:  # a plan ends at its patient's event, and teaches nothing after
+            over = (hour > last)[:, None]
+            least, most = np.where(over, -np.inf, least), np.where(over, np.inf, most)
+        notes.append((mind.chart.latest.copy(), mind.features, (least / unit).T, (most / unit).T))
         return due * np.exp(0.15 * rng.standard_normal(due.shape)) if guided else wanted
 
-    error = controller.design.error
-    closed_loop(controller, teacher.columns, len(teacher.doses), error, rng, rough=True, overseer=oversee)
-    readings, least, most = (np.array(part) for part in zip(*notes, strict=True))
-    sound = np.isfinite(readings).all(axis=(0, 1))
+    error, count = controller.design.error, len(teacher.doses)
+    closed_loop(model, controller, teacher.columns, count, error, rng, rough=True, overseer=oversee)
+    parts = [np.array(part) for part in zip(*notes, strict=True)]
+    sound = np.isfinite(parts[1]).all(axis=(0, 1))
     if not sound.any():
         controller.model.fail("the solution blows up or is undefined for every patient. Check the equations.")
-    return Lesson(readings[..., sound], least[..., sound], most[..., sound])
+    return Lesson(*(part[..., sound] for part in parts))
 
 
-def untrained(model: Model, design: Design, teacher: Teacher, rng: np.random.Generator) -> Controller:
+def untrained(design: Design, teacher: Teacher, rng: np.random.Generator) -> Controller:
     """A controller with random weights, and inputs scaled to the teacher's courses."""
-    weights, n = design.architecture.initial(design.width, len(model.drugs), rng), len(design.names)
-    blank = Controller(model, design, weights, np.zeros(n), np.ones(n), np.zeros((2, n)))
+    model, n = teacher.patients.model, len(design.names)
+    weights = design.architecture.initial(design.width(len(model.drugs)), len(model.drugs), rng)
+    blank = Controller(model, design, weights, np.zeros(n), np.ones(n), np.ones((2, n)))
     readings = lesson(blank, teacher, rng, guided=True).readings
     flat = flattened(readings)
     centre, spread = flat.mean(axis=(0, 2)), flat.std(axis=(0, 2))
@@ -94,14 +107,14 @@ def imitate(
 ) -> Controller:
     """Each round adds the controller's own courses to the teacher's, and takes `updates` Adam steps."""
     design = controller.design
-    start, learn = _learner(design.architecture, design.width, len(controller.model.drugs))
+    shortfall = SHORTFALL_WEIGHT_IF_BINDING if teacher.binding else SHORTFALL_WEIGHT
+    start, learn = _learner(design.architecture, controller.width, len(controller.model.drugs), shortfall)
     weights, state = controller.weights, start(controller.weights)
     batch = int(np.clip(2000 // len(controller.hours), 8, 32))
     lessons: list[tuple[Floats, ...]] = []
     for turn in range(rounds):
         new = lesson(controller, teacher, rng, guided=turn == 0)
-        features = [controller.features(*each) for each in zip(controller.hours, new.readings, strict=True)]
-        lessons = [*lessons[:1], *lessons[1:][-2:], (np.array(features), new.least, new.most)]
+        lessons = [*lessons[:1], *lessons[1:][-2:], (new.features, new.least, new.most)]
         data = [
             np.concatenate(it, axis=2, dtype=np.float32).transpose(2, 0, 1)
             for it in zip(*lessons, strict=True)
@@ -118,7 +131,7 @@ def imitate(
 
 
 @functools.cache
-def _learner(architecture: Architecture, inputs: int, outputs: int) -> tuple[Any, Any]:
+def _learner(architecture: Architecture, inputs: int, outputs: int, shortfall: float) -> tuple[Any, Any]:
     """Adam's first state for some weights, and a compiled run of its updates."""
     import jax
     import jax.numpy as jnp
@@ -133,7 +146,7 @@ def _learner(architecture: Architecture, inputs: int, outputs: int) -> tuple[Any
             lambda state, x: architecture.forward(layers, x, state, jnp)[::-1], (blank, blank), features
         )
         under, over = jnp.maximum(least - out, 0), jnp.maximum(out - most, 0)
-        misses = SHORTFALL_WEIGHT * optax.huber_loss(under, delta=0.1) + optax.huber_loss(over, delta=0.1)
+        misses = shortfall * optax.huber_loss(under, delta=0.1) + optax.huber_loss(over, delta=0.1)
         return 10 * misses.sum() / features.shape[-1]
 
     def learn(weights: Any, state: Any, rate: Any, *batches: Any) -> Any:

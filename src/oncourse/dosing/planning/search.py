@@ -1,148 +1,140 @@
-"""Search for the schedule with the least expected loss over a weighted set of possible patients.
+"""Search for the best-ranked schedule over a weighted set of possible patients.
 
-Cure is a cliff and doses are whole steps, so the search compares schedules and takes no gradients.
-A schedule here is an array (slot, drug) of standard doses.
+Success is a cliff and doses are whole steps, so the search compares schedules and takes no gradients.
+A schedule here is the choices (slot, drug) of a Grid.
 """
 
-import math
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
 from oncourse.arrays import Floats
-from oncourse.dosing.model.model import Model
 from oncourse.dosing.model.system import Columns
 from oncourse.dosing.outcomes import run_course
-from oncourse.dosing.planning.limits import limits_of, within_limits
-from oncourse.dosing.schedules import Schedules
+from oncourse.dosing.planning import containment, moves
+from oncourse.dosing.planning.grid import Grid
+from oncourse.dosing.safety import SAFE, WORST, Rank, ranks, untreated_breaches
 
-MAX_SLOTS = 400
-# Among equally good schedules, the one with the fewest and earliest injections wins.
-PER_INJECTION, PER_DELAY = 1e-4, 2e-5
+# Among equally good schedules, the one with the fewest and earliest doses wins. These are for a tumour and
+# up to USUAL_DOSES doses. Other goals have no scale that says what is negligible, so they get a hundredth.
+PER_DOSE, PER_DELAY, USUAL_DOSES = 1e-4, 2e-5, 60
+# Where a condition binds, first guesses are also tried at these shares of their doses.
+REDUCTIONS = (0.85, 0.7, 0.55, 0.4, 0.25)
+MOST_SOLVES = 100_000  # in one batch, to bound the memory
 
 
-def slots(model: Model) -> Floats:
-    """The hours at which a planned injection can fall: daily, or finer where the limits call for it."""
-    finest = math.gcd(24, limits_of(model).hours_between)
-    spacings = (*(it for it in (1, 2, 3, 4, 6, 8, 12, 24) if it % finest == 0), *range(168, 10**4, 168))
-    return np.arange(
-        0.0, model.treat_hours, next(it for it in spacings if model.treat_hours / it <= MAX_SLOTS)
-    )
+@dataclass(frozen=True)
+class Evolution:
+    rounds: int
+    width: int  # variations in a round
+    parents: int = 1  # the best few, which they are variations of
+    patience: int = 2  # it ends after so many rounds with no gain
 
 
 class Search:
-    def __init__(
-        self, model: Model, columns: Columns, weights: Floats, rng: np.random.Generator, margin: float
-    ) -> None:
-        self.model, self.columns, self.weights, self.rng = model, columns, weights, rng
-        self.hours, self.step = slots(model), limits_of(model).dose_step
-        self.largest = model.by_drug(limits_of(model).max_dose)
-        self.margin = margin
-        self._tried: dict[bytes, tuple[float, Floats]] = {}
-        self.best = np.zeros((len(self.hours), len(model.drugs)))
-        self.loss, self.chance = math.inf, 0.0
+    """`allowed` is the weight of patients who may have a breach. `margin` is as in the model file."""
 
-    def consider(self, wanted: Floats | list[Floats]) -> bool:
+    def __init__(
+        self,
+        grid: Grid,
+        patients: tuple[Columns, Floats],
+        rng: np.random.Generator,
+        margin: float,
+        allowed: float,
+    ) -> None:
+        self.grid, self.model, (self.columns, self.weights), self.rng = grid, grid.model, patients, rng
+        self.margin, self.allowed = margin, allowed
+        self.best, self.rank = np.zeros(grid.shape), WORST
+        self.chance = self.breach = 0.0  # of the best
+        self.constrained = False  # whether any schedule was turned down for its breaches
+        self._tried: dict[bytes, tuple[Rank, Floats]] = {}
+        self._untreated = np.zeros((len(self.weights), len(self.model.goal.conditions)), bool)
+        most = self.model.treat_hours / max(grid.spacing, self.model.regimen.hours_between)
+        scale = min(1, USUAL_DOSES / most) * (1 if self.model.goal.kind == "tumour" else 0.01)
+        self._burden = scale * (PER_DOSE + PER_DELAY * grid.starts / self.model.treat_hours)
+
+    def consider(self, wanted: Floats | Sequence[Floats]) -> bool:
         """Try these schedules, once brought within the limits. True if one is the best so far."""
-        legal = within_limits(self.model, self.hours, np.asarray(wanted))
-        fresh = {key: it for it in legal if (key := it.tobytes()) not in self._tried}
-        if not fresh:
-            return False
-        doses, count = np.array(list(fresh.values())), len(self.weights)
-        schedules = Schedules.from_grid(self.hours, doses)[np.repeat(np.arange(len(doses)), count)]
-        columns = {name: np.tile(column, len(doses)) for name, column in self.columns.items()}
-        outcomes = run_course(self.model, columns, schedules, rough=True, margin=self.margin)
-        burden = doses.any(axis=2) * (PER_INJECTION + PER_DELAY * self.hours / self.model.treat_hours)
-        losses = (outcomes.loss.reshape(-1, count) * self.weights).sum(axis=1) + burden.sum(axis=1)
-        self._tried |= {key: (loss, it) for (key, it), loss in zip(fresh.items(), losses, strict=True)}
-        if losses.min() >= self.loss:
-            return False
-        self.loss, self.best = float(losses.min()), doses[losses.argmin()]
-        self.chance = float(outcomes.cured.reshape(-1, count)[losses.argmin()] @ self.weights)
-        return True
+        before = self.rank
+        self._ranks(np.asarray(wanted))
+        return self.rank < before
+
+    def start_from(self, guesses: Floats | Sequence[Floats]) -> None:
+        """Try them and, if a condition binds, smaller versions of them down to no treatment."""
+        self.consider(guesses)
+        if self.constrained:
+            smaller = [share * guess for guess in guesses for share in REDUCTIONS]
+            self.consider([*smaller, *np.floor(smaller), np.zeros(self.grid.shape)])
 
     def explore(self, count: int) -> None:
-        """Try regular protocols of all sizes and rhythms, and no treatment."""
-        rng, n = self.rng, len(self.hours)
-        wanted = np.zeros((count, *self.best.shape))
-        for schedule in wanted[1:]:
-            for d, largest in enumerate(self.largest):
-                if d == 0 or rng.random() < 0.3:
-                    gap = int(n ** rng.random()) if rng.random() < 0.7 else max(1, int(168 // self._spacing))
-                    first = int(rng.integers(n) * rng.random()) if rng.random() < 0.2 else 0
-                due = np.arange(first, n, gap)
-                size = largest if rng.random() < 0.4 else rng.uniform(self.step, largest)
-                schedule[due[: round((len(due) + 0.49) ** rng.random())], d] = size
-        self.consider(wanted)
+        self.consider([np.zeros(self.grid.shape), *moves.regular(self.grid, count, self.rng)])
 
-    def evolve(self, rounds: int, width: int, parents: int = 1, patience: int = 6) -> None:
-        """Try `width` variations of the best few, until `patience` rounds bring nothing."""
+    def contain(self, count: int) -> None:
+        """Try `count` threshold rules, and twice as many near the best, on whatever worsens untreated."""
+        goal, grid, rng = self.model.goal, self.grid, self.rng
+        worsening = goal.breaches.start + np.flatnonzero(self.weights @ self._untreated > self.allowed)
+        for watched in [*worsening.tolist(), *[len(goal.watched) - 1] * bool(goal.event)]:
+            rules, tried = containment.random_rules(count, rng), list[tuple[Rank, Floats]]()
+            for spread in (0.2, 0.06, 0):
+                found = self._ranks(containment.follow(grid, self.columns, self.weights, watched, rules))
+                tried = sorted([*tried, *zip(found, rules, strict=True)], key=lambda pair: pair[0])[:4]
+                rules = containment.varied_rules(np.array([it for _, it in tried]), count, spread, rng)
+
+    def evolve(self, effort: Evolution) -> None:
         idle = 0
-        for _ in range(rounds):
-            leaders = [it for _, it in sorted(self._tried.values(), key=lambda pair: pair[0])[:parents]]
-            better = self.consider([self._varied(leaders[i % len(leaders)]) for i in range(width)])
-            if (idle := 0 if better else idle + 1) >= patience:
+        for _ in range(effort.rounds):
+            leaders = sorted(self._tried.values(), key=lambda pair: pair[0])[: effort.parents]
+            parents = [leaders[i % len(leaders)][1] for i in range(effort.width)]
+            better = self.consider([moves.varied(parent, self.grid.top, self.rng) for parent in parents])
+            if (idle := 0 if better else idle + 1) >= effort.patience:
                 break
 
     def resize(self, shares: tuple[float, ...] = (0.08, 0.03, 0.0), *, thorough: bool = False) -> None:
-        """Pattern search on the amount of each drug, in steps of these shares of it, or of one dose step."""
-        moves = [_at_the_end, _throughout] if thorough else [_at_the_end]
+        """Pattern search on the amount of each drug, in steps of these shares of it, or of one rung."""
         drugs = self.best.shape[1]
         for share in shares:
             idle = 0
             for turn in range(40 * drugs):
-                d = turn % drugs
-                amount = self.step * max(1, round(share * self.best[:, d].sum() / self.step))
-                trials = [move(self.best, d, change) for move in moves for change in (-amount, amount)]
+                d, kinds = turn % drugs, [moves.at_the_end]
+                kinds += [moves.throughout] * (thorough or self.constrained) + [
+                    moves.at_the_peak
+                ] * self.constrained
+                amount = max(1, round(share * self.best[:, d].sum()))
+                trials = [move(self.best, d, change) for move in kinds for change in (-amount, amount)]
                 if (idle := 0 if self.consider(trials) else idle + 1) >= drugs:
                     break
 
-    @property
-    def _spacing(self) -> float:
-        return float(self.hours[1]) if len(self.hours) > 1 else 24.0
+    def _ranks(self, wanted: Floats) -> list[Rank]:
+        legal = self.grid.legal(wanted)
+        keys = [it.tobytes() for it in legal]
+        fresh = list({key: row for row, key in enumerate(keys) if key not in self._tried}.values())
+        size = max(1, MOST_SOLVES // len(self.weights))
+        for first in range(0, len(fresh), size):
+            self._solve(legal[fresh[first : first + size]])
+        return [self._tried[key][0] for key in keys]
 
-    def _varied(self, parent: Floats) -> Floats:
-        child, n = parent.copy(), len(parent)
-        for _ in range(self.rng.geometric(0.5)):
-            move, pick, other, drug, size, reach, sign = self.rng.random(7)
-            d, sign = int(drug * child.shape[1]), 1 if sign < 0.5 else -1
-            given = np.flatnonzero(child.any(axis=1))
-            slot = given[int(pick * len(given))] if len(given) else 0
-            amount = self.step * round((self.largest[d] / self.step) ** (size**2))
-            moved = min(n - 1, max(0, slot + sign * int((n / 3 + 1) ** (reach**1.5))))
-            if move < 0.2:
-                child[slot, d] = max(0, child[slot, d] + sign * amount)
-            elif move < 0.35:
-                child = _at_the_end(child, d, -amount)
-            elif move < 0.42:
-                child = _throughout(child, d, sign * amount)
-            elif move < 0.48:
-                child[moved if other < 0.5 else int(reach * n), d] += amount
-            elif move < 0.7 and len(given):
-                amount = child[slot, d] if size > 0.7 else min(amount, child[slot, d])
-                child[slot, d] -= amount
-                child[given[int(other * len(given))] if move < 0.63 else moved, d] += amount
-            elif move < 0.88:
-                doses, child[slot] = child[slot].copy(), 0
-                child[moved] += doses
-            else:  # this injection and all after it
-                later = given[given >= slot]
-                doses, child[later] = child[later], 0
-                np.add.at(child, np.clip(later + moved - slot, 0, n - 1), doses)
-        return child
-
-
-def _at_the_end(schedule: Floats, d: int, change: float) -> Floats:
-    """With `change` added to the last dose of drug `d`, or taken from the last doses."""
-    changed, sums = schedule.copy(), schedule[:, d].cumsum()
-    if change > 0:
-        changed[sums.argmax(), d] += change
-    else:
-        changed[:, d] = np.diff(np.minimum(sums, max(0, sums[-1] + change)), prepend=0).round(9)
-    return changed
-
-
-def _throughout(schedule: Floats, d: int, change: float) -> Floats:
-    """With `change` spread over all the doses of drug `d`."""
-    changed = schedule.copy()
-    changed[:, d] *= max(0, 1 + change / max(schedule[:, d].sum(), 1e-9))
-    return changed
+    def _solve(self, choices: Floats) -> None:
+        model, goal, count = self.model, self.model.goal, len(self.weights)
+        schedules, burden = self.grid.schedules(choices), choices.any(axis=2) @ self._burden
+        rows = np.arange(len(choices))
+        if self.rank.tier == SAFE and not goal.event and not goal.rewarded:
+            # No other term of the loss is negative, so a schedule whose doses alone cost more cannot win.
+            rows = np.flatnonzero(schedules.totals() @ goal.dose_price + burden < self.rank.figure)
+            self._tried |= {it.tobytes(): (WORST, it) for it in choices}
+            if not len(rows):
+                return
+        columns = {name: np.tile(column, len(rows)) for name, column in self.columns.items()}
+        outcomes = run_course(model, columns, schedules[rows.repeat(count)], rough=True, margin=self.margin)
+        breach = outcomes.breach.reshape(-1, count) @ self.weights
+        if not self.constrained and breach.max() > self.allowed:
+            self.constrained, self._untreated = (
+                True,
+                untreated_breaches(model, self.columns, count, rough=True),
+            )
+        found = ranks(model, outcomes, self.weights, self._untreated, self.allowed, burden[rows])
+        self._tried |= {it.tobytes(): (rank, it) for it, rank in zip(choices[rows], found, strict=True)}
+        if min(found) < self.rank:
+            row = found.index(min(found))
+            self.rank, self.best, self.breach = found[row], choices[rows[row]], float(breach[row])
+            self.chance = float(outcomes.success.reshape(-1, count)[row] @ self.weights)

@@ -6,6 +6,7 @@ import numpy as np
 
 from oncourse.arrays import Floats
 from oncourse.dosing.control.controller import Controller
+from oncourse.dosing.control.following import RulePolicy
 from oncourse.dosing.control.rollout import closed_loop
 from oncourse.dosing.inputs import Patients
 from oncourse.dosing.model.model import Model
@@ -17,16 +18,16 @@ from oncourse.dosing.schedules import Schedules
 from oncourse.parallel import Workers
 
 # Schedules that are settled beforehand, for one patient (then it is everyone's) or for each; or feedback.
-Arm = Schedules | Controller
+Arm = Schedules | Controller | RulePolicy
 CHUNK = 2000
 
 
 def treat(
     model: Model, arm: Arm, columns: Columns, count: int, error: float, rng: np.random.Generator
 ) -> tuple[Outcomes, Schedules]:
-    if isinstance(arm, Controller):
-        rollout = closed_loop(arm, columns, count, error, rng, model=model)
-        return rollout.outcomes, Schedules.from_grid(arm.hours, rollout.doses)
+    if not isinstance(arm, Schedules):
+        rollout = closed_loop(model, arm, columns, count, error, rng)
+        return rollout.outcomes, rollout.schedules
     schedules = arm[np.arange(count) % len(arm.spans)]
     return run_course(model, columns, schedules), schedules
 
@@ -54,15 +55,11 @@ class Enrolment:
     ) -> Schedules:
         """Plans from one noisy reading of each baseline value, whose error is believed to be `assumed`."""
         count = len(next(iter(columns.values())))
-        names = self.model.spec.observation.baseline
-        names, truth = (
-            list(self.model.spec.population) if names is None else names,
-            self.model.day_zero(columns),
-        )
+        names, truth = self.model.observing.baseline, self.model.day_zero(columns)
         exact: Floats = np.empty((count, len(names)))
         for j, name in enumerate(names):
             exact[:, j] = truth[name]
-        readings = measure(exact, self.error, stream(self.seed, TRIAL, 1))
+        readings = measure(exact, self.model.observing.errors(names, self.error), stream(self.seed, TRIAL, 1))
         patients = Patients(np.arange(count), dict(zip(names, readings.T, strict=True)))
         return Schedules.from_grid(planner.hours, planner.doses(patients, assumed, workers, label))
 

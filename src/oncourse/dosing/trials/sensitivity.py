@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from oncourse.dosing.control.controller import Controller
+from oncourse.dosing.control.model_error import adjustable, scaled
 from oncourse.dosing.model.loading import reweigh
 from oncourse.dosing.planning.planner import Planner
 from oncourse.dosing.population import TRIAL, stream
 from oncourse.dosing.schedules import Schedules
-from oncourse.dosing.summary import share
+from oncourse.dosing.summary import score, worth
 from oncourse.dosing.trials.arms import Arm, Enrolment, treat
 from oncourse.parallel import Workers
 
@@ -32,48 +32,50 @@ def to_error(
             count = min(_treated(arm, size), REPLANNED if name == "plan" else TREATED)
             if name == "plan" and planner and error != trial.error:
                 arm = actual.plans(planner, trial.first(count), trial.error, workers, f"Error {error:.0%}")
-            if name == "plan" or isinstance(arm, Controller):
-                rows.append(
-                    {"arm": name, "error": error, **share(actual.outcomes(arm, count, Workers()).cured)}
-                )
+            if name == "plan" or not isinstance(arm, Schedules):
+                outcomes = actual.outcomes(arm, count, Workers())
+                rows.append({"arm": name, "error": error, **score(trial.model, outcomes)})
     return rows
 
 
 def to_weights(trial: Enrolment, arms: dict[str, Arm], size: int, workers: Workers) -> list[dict[str, Any]]:
     """Success against dose for `fixed` and `plan`, as the weight of every drug is multiplied."""
     model, rows = trial.model, []
-    assert model.spec.objective is not None
-    weights = model.by_drug(model.spec.objective.weights.dose)
+    weights = model.goal.dose_weights
     names = [name for name in ("fixed", "plan") if name in arms]
-    for price in DOSE_PRICES if names else ():
+    # Where the goal is no tumour, the weight of dose only settles ties.
+    for price in DOSE_PRICES if names and model.goal.kind == "tumour" else ():
         dearer = dict(zip(model.drugs, (price * weights).tolist(), strict=True))
-        planner = Planner(reweigh(model, dose=dearer), trial.seed)
+        planner = Planner(reweigh(model, dose=dearer), trial.seed) if price != 1 else None
         for name in names:
             count = min(_treated(arms[name], size), REPLANNED if name == "plan" else TREATED)
-            if name == "plan":
+            if planner is None:
+                arm = arms[name]
+            elif name == "plan":
                 arm = trial.plans(
                     planner, trial.first(count), trial.error, workers, f"Dose weights ×{price:g}"
                 )
             else:
-                arm = Schedules.from_grid(planner.hours, planner.fixed[None])
+                arm = planner.fixed
             outcomes = trial.outcomes(arm, count, Workers())
             dose = dict(zip(model.drugs, outcomes.dose.mean(axis=0).tolist(), strict=True))
-            rows.append({"arm": name, "price": price, "dose": dose, **share(outcomes.cured)})
+            rows.append({"arm": name, "price": price, "dose": dose, **score(model, outcomes)})
     return rows
 
 
 def to_parameters(trial: Enrolment, arms: dict[str, Arm], size: int, workers: Workers) -> dict[str, Any]:
     """Success when one parameter is truly lower or higher in every patient than the arms were made for."""
     count = min(PER_PARAMETER, *(_treated(arm, size) for arm in arms.values()))
-    names = [name for name in trial.model.parameters if trial.model.typical[name] != 0]
+    names = adjustable(trial.model)
     changes = [(None, 1.0), *((name, 1 + sign * CHANGE) for name in names for sign in (-1, 1))]
-    base, *moved = workers.map(
+    (base, base_breach), *moved = workers.map(
         _changed, (trial, arms, count), changes, "Varying each parameter", threads=True
     )
     rows = [
-        {"parameter": name, "low": moved[2 * j], "high": moved[2 * j + 1]} for j, name in enumerate(names)
+        {"parameter": name, "low": low[0], "high": high[0], "breach": {"low": low[1], "high": high[1]}}
+        for name, low, high in zip(names, moved[::2], moved[1::2], strict=True)
     ]
-    return {"change": CHANGE, "patients": count, "base": base, "rows": rows}
+    return {"change": CHANGE, "patients": count, "base": base, "base_breach": base_breach, "rows": rows}
 
 
 def _treated(arm: Arm, size: int) -> int:
@@ -83,14 +85,14 @@ def _treated(arm: Arm, size: int) -> int:
 
 def _changed(
     shared: tuple[Enrolment, dict[str, Arm], int], change: tuple[str | None, float]
-) -> dict[str, float]:
+) -> tuple[dict[str, float], dict[str, float]]:
+    """Each arm's mean result in the goal's terms, and its share of breaches."""
     (trial, arms, count), (name, factor) = shared, change
-    columns = trial.first(count)
+    model, columns, results, breaches = trial.model, trial.first(count), {}, {}
     if name is not None:
-        columns[name] = np.broadcast_to(factor * trial.model.day_zero(columns)[name], count)
-    return {
-        label: float(
-            treat(trial.model, arm, columns, count, trial.error, stream(trial.seed, TRIAL, 3))[0].cured.mean()
-        )
-        for label, arm in arms.items()
-    }
+        columns = scaled(model, columns, name, np.full(count, factor))
+    for label, arm in arms.items():
+        outcomes, _ = treat(model, arm, columns, count, trial.error, stream(trial.seed, TRIAL, 3))
+        results[label] = float(np.nan_to_num(worth(model, outcomes)).mean())
+        breaches[label] = float(outcomes.breach.mean())
+    return results, breaches

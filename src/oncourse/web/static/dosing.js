@@ -1,6 +1,6 @@
 // The page of a dosing run: the patient, the schedules proposed, and the user's own.
 import { BLUE, GREEN, GREY, ORANGE } from "./charts.js";
-import { drawCurves, drawLanes } from "./course.js";
+import { drawCurves, drawLanes, drawSurvival } from "./course.js";
 import { blame, fieldsIn, short, valuesOf } from "./fields.js";
 import { $, $$, ask, fill, html, number, onResize, percent, updater, warning, wireShared } from "./page.js";
 
@@ -10,9 +10,14 @@ const STYLES = {
   controller: { name: "Controller", colour: BLUE },
   yours: { name: "Yours", colour: ORANGE, dash: "8 4" },
 };
-const SLOW = ["plan", "controller"];
+const RULE_COLOURS = ["#CC79A7", "#8C6D31", "#5E3C99", "#56B4E9"];
 const run = await ask("run"),
-  keys = [...run.arms, "yours"];
+  keys = [...run.arms, "yours"],
+  SLOW = run.arms.slice(1);
+Object.entries(run.rules).forEach(([key, { name }], k) => {
+  STYLES[key] = { name, colour: RULE_COLOURS[k % RULE_COLOURS.length], dash: `${4 + 4 * k} 2` };
+});
+const amount = (drug, dose) => `${number(dose)}\u00a0${run.doses[drug].unit} of ${run.doses[drug].label}`;
 const measured = fieldsIn($("#measured"), updateAll),
   [error] = fieldsIn($("#error"), updateAll),
   fields = [...measured, error];
@@ -27,7 +32,7 @@ const updates = Object.fromEntries(
     updater(
       $(`#arm-${key}`),
       async (outdated) => {
-        const given = measured.filter((field) => field.value != null),
+        const given = measured.filter((field) => field.value != null && !field.typical),
           question = { patient: valuesOf(given), uncertainty: error.value };
         const course = await (key === "yours"
           ? ask("simulate", { ...question, schedule })
@@ -39,7 +44,7 @@ const updates = Object.fromEntries(
           blame(fields, {});
           const values = given.map(
             (field) =>
-              `${field.name} = ${typeof field.value === "number" ? short(field.value) : field.value}`,
+              `${field.label} = ${typeof field.value === "number" ? short(field.value) : field.value}`,
           );
           fill(
             $("#printed"),
@@ -72,16 +77,24 @@ function show(key) {
     card = $(`#arm-${key}`),
     own = courses.yours;
   card.style.setProperty("--colour", STYLES[key].colour);
-  const totals = course && run.drugs.map((drug) => `${number(course.totals[drug])}\u00a0${drug}`).join(", ");
-  const count = course && `${course.schedule.length} injection${course.schedule.length === 1 ? "" : "s"}`;
+  const totals = course && run.drugs.map((drug) => amount(drug, course.totals[drug])).join(", ");
+  const count = course && `${course.schedule.length} dose${course.schedule.length === 1 ? "" : "s"}`;
   fill(
     card,
     STYLES[key].name,
-    html("b", {}, percent(course?.chance)),
+    html("b", {}, headline(course)),
     course && [
       html("span", { class: "note" }, count),
-      html("span", { class: "note" }, `Doses: ${totals}`),
-      html("span", { class: "says bad" }, course.broken.length ? "Breaks a limit" : "\u00a0"),
+      html("span", { class: "note" }, `In all: ${totals}`),
+      course.exposure != null && html("span", { class: "note" }, `Exposure: ${number(course.exposure)}`),
+      course.nadirs.map((each) => html("span", { class: "note" }, nadirInWords(each))),
+      run.always.length > 0 &&
+        html(
+          "span",
+          { class: course.breach > run.risk ? "says bad" : "note" },
+          `Risk of a breach: ${percent(course.breach)}`,
+        ),
+      html("span", { class: "says bad" }, course.broken.length ? "Breaks a dose limit" : "\u00a0"),
     ],
   );
   if (key === "yours") markRows();
@@ -94,7 +107,7 @@ function show(key) {
         .map(
           (each) => `${STYLES[each].name}: ${failures[each].errors?.[0]?.message ?? failures[each].message}`,
         );
-  const unsafe = keys.filter((each) => courses[each]?.unsafe);
+  const unsafe = keys.filter((each) => run.always.length && courses[each]?.breach > run.risk);
   const broken = (own?.broken ?? []).map(({ hour, message }) => `Day ${number(hour / 24)}: ${message}`);
   fill(
     $("#problems"),
@@ -103,7 +116,7 @@ function show(key) {
   fill(
     $("#peek"),
     own
-      ? `Yours: ${percent(own.chance)} chance of success${broken.length ? ", and a limit is broken" : ""}`
+      ? `Yours: ${headline(own)} ${MEANING}${broken.length || unsafe.includes("yours") ? ", and a limit is broken" : ""}`
       : "No answer",
   );
   // What depends on the user's doses goes below the chart, which must not move while one is dragged.
@@ -111,7 +124,7 @@ function show(key) {
     $("#limits"),
     unsafe.map((each) =>
       warning(
-        `${STYLES[each].name}: the tumour is gone, but this does not hold throughout: ${run.always.join(" and ")}.`,
+        `${STYLES[each].name}: the risk is ${percent(courses[each].breach)} that this does not hold throughout: ${run.always.join(" and ")}.`,
       ),
     ),
     broken.length > 0 &&
@@ -126,16 +139,32 @@ function show(key) {
   draw();
 }
 
+const MEANING =
+  { time: `days before ${run.called}`, reward: "mean reward" }[run.goal] ?? `chance of ${run.called}`;
+
+function headline(course) {
+  if (course?.time)
+    return course.time.median == null ? `>${number(run.total_days)}` : number(course.time.median);
+  return course && run.goal === "reward" ? number(course.reward) : percent(course?.chance);
+}
+
+function nadirInWords({ name, condition, kind, median }) {
+  const { label = name ?? condition, unit } = run.quantities.find((each) => each.name === name) ?? {};
+  return `${label}, ${kind}: ${number(median)}${unit ? `\u00a0${unit}` : ""}`;
+}
+
 function inWords(rows) {
   const doses = (row) =>
     run.drugs
       .filter((drug) => row.doses[drug])
-      .map((drug) => `${number(row.doses[drug])} ${drug}`)
+      .map((drug) => amount(drug, row.doses[drug]))
       .join(" + ");
   const days = Map.groupBy(rows, doses);
   const parts = [...days].map(
     ([given, when]) =>
-      `${given} on day${when.length > 1 ? "s" : ""} ${when.map((row) => number(row.hour / 24)).join(", ")}`,
+      when.length > 40
+        ? `${given}, ${when.length} times from day ${number(when[0].hour / 24)} to ${number(when.at(-1).hour / 24)}`
+        : `${given} on day${when.length > 1 ? "s" : ""} ${when.map((row) => number(row.hour / 24)).join(", ")}`,
   );
   return `${parts.join("; ") || "No treatment"}.`;
 }
@@ -152,6 +181,7 @@ function draw() {
     ...courses[key],
     ...(key === "yours" && { schedule }),
   }));
+  if (run.goal === "time") drawSurvival(run, arms);
   drawLanes(run, arms, lastDay, edit);
   drawCurves(run, arms, lastDay, $("#curve").value);
 }
@@ -159,7 +189,7 @@ function draw() {
 const edit = {
   add(day, drug) {
     const row = schedule.find((each) => each.hour === 24 * day) ?? { hour: 24 * day, doses: {} };
-    for (const each of drug ? [drug] : run.drugs) row.doses[each] ||= Math.min(1, run.max_dose[each]);
+    for (const each of drug ? [drug] : run.drugs) row.doses[each] ||= run.doses[each].usual;
     setSchedule([...new Set([...schedule, row])]);
     return row;
   },
@@ -187,7 +217,7 @@ function setSchedule(rows) {
             step,
             value,
             autocomplete: "off",
-            "aria-label": `${label} of injection ${i + 1}`,
+            "aria-label": `${label} of dose ${i + 1}`,
             "aria-describedby": `row${i}-says`,
             "data-path": `schedule.${i}.${path}`,
             input: ({ target }) => (set(target.valueAsNumber, target.validity.badInput), updates.yours()),
@@ -201,17 +231,17 @@ function setSchedule(rows) {
           box("Day", "hour", +(row.hour / 24).toFixed(4), "any", (day) => (row.hour = 24 * day)),
           run.drugs.map((drug) =>
             box(
-              drug,
+              run.doses[drug].label,
               `doses.${drug}`,
               row.doses[drug] ?? 0,
-              run.dose_step,
+              run.doses[drug].levels ? "any" : run.doses[drug].step,
               (dose, bad) => (row.doses[drug] = bad ? NaN : dose || 0),
             ),
           ),
           html(
             "td",
             {},
-            html("button", { type: "button", "aria-label": `Remove injection ${i + 1}`, click: remove }, "×"),
+            html("button", { type: "button", "aria-label": `Remove dose ${i + 1}`, click: remove }, "×"),
           ),
         ),
         html(
@@ -232,7 +262,7 @@ function markRows() {
     for (const { hour, drug, limit, message } of courses.yours?.broken ?? [])
       if (Math.abs(hour - row.hour) < 1e-6)
         found.push({
-          field: `schedule.${i}.${limit === "hours_between" ? "hour" : `doses.${drug}`}`,
+          field: `schedule.${i}.${["hours_between", "cycle_days"].includes(limit) ? "hour" : `doses.${drug}`}`,
           message,
         });
     const says = $(`#row${i}-says`),
