@@ -8,6 +8,7 @@ import pytest
 from sklearn.linear_model import LogisticRegression
 
 import oncourse
+from oncourse.report.verdict import personalising
 from oncourse.synthetic.scenarios import SCENARIOS
 
 SURVIVAL = {"time": "t", "event": {"column": "dead", "is": [1]}, "horizon": 10}
@@ -222,11 +223,13 @@ def test_a_faulty_rule_is_refused(two_stages, rule, message):
         oncourse.value(oncourse.load(two_stages[1], data=two_stages[0]), rule)
 
 
-def test_personalising_is_not_credited_when_the_policys_favourite_has_no_value():
+def test_one_option_wherever_it_is_open_is_no_tailoring():
     rng, n = np.random.default_rng(0), 1000
     table = pd.DataFrame({"x": rng.choice(["early", "late"], n, p=[0.3, 0.7])})
     table["a"] = np.where((table["x"] == "late") & (rng.random(n) < 0.5), "chemo", "none")
     table["y"] = 2 * (table["a"] == "chemo") + rng.normal(size=n)
-    test = oncourse.fit(one_stage(table, {"reward": {"y": 1}}), bootstrap=0).result["personalising"]
-    assert test["gain"]["lower"] > 0
-    assert (test["better"], test["p_value"], test["unvalued_rival"]) == (False, None, ["chemo"])
+    result = oncourse.fit(one_stage(table, {"reward": {"y": 1}}), bootstrap=0).result
+    test = result["personalising"]
+    assert result["verdict"] == "better"
+    assert (test["better"], test["best_fixed"], test["gain"]["upper"]) == (False, ["chemo"], 0)
+    assert personalising(result)[0] == "No."

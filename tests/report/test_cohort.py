@@ -147,7 +147,7 @@ def test_the_flow_repairs_and_coefficients_are_all_there(result):
             "linear",
             "100 × (alive − 0.5 × toxic)",
         ),
-        (SURVIVAL | {"reward": {"toxic": -2}}, "bj-tabular", "months lived − 2 × toxic"),
+        (SURVIVAL | {"reward": {"toxic": -2}}, "bj-tabular", "months alive − 2 × toxic"),
         ({"reward": {"score": 1}}, "auto", "What auto chose"),
         ({"reward": {"score": 1, "toxic": -1}}, "tree", "The price of a short rule"),
     ],

@@ -66,6 +66,10 @@ def ask(draft: "Draft") -> None:
         draft.deaths = [
             Prompt.ask(question, choices=list(draft.event.counts), show_choices=False, console=errors)
         ]
+        others = [text for text in draft.event.counts if text not in draft.deaths]
+        for text in others if len(others) > 1 else ():
+            question = Text(f"Does {text!r} mean another event, such as death from another cause?")
+            (draft.competing if Confirm.ask(question, console=errors) else draft.censored).append(text)
     menu = ", ".join(f"{k} = {stage.decision.name}" for k, stage in enumerate(draft.stages, 1))
     guessed = [(stage, list(stage.covariates)) for stage in draft.stages]
     for k, (stage, columns) in enumerate(guessed, 1):

@@ -126,7 +126,7 @@ def _objection(event: Event, levels: tuple[str, ...], declared: dict[int, Ending
     text = levels[index]
     if index in declared:
         wrong = declared[index] != Ending.CENSORED and ALIVE.fullmatch(fold(text))
-        return "cannot be an event. Under `is`, list the values that mean death." if wrong else ""
+        return "cannot be the event. Under `is`, list the values that mean death." if wrong else ""
     others = sum(declared.get(each) != Ending.EVENT for each in range(len(levels))) + ("" in event.censored)
     if plainly_censored(text) or (others == 1 and not DEAD.fullmatch(fold(text))):
         return ""

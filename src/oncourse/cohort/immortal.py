@@ -16,7 +16,7 @@ from oncourse.tables.spelling import fold, named
 
 TIME_NAMES = r"\w*time|\w*date|dt|when|wait\w*|delay|start\w*|began|(day|week|month|year)s?"
 _BEGINNING = r"start\w*|beg[aiu]n\w*|initi\w*|first"
-_NO_BEGINNING = r"end\w*|stop\w*|last|complet\w*|remov\w*|duration|length|total|dose\w*|cycles?|fractions?"
+NO_BEGINNING = r"end\w*|stop\w*|last|complet\w*|remov\w*|duration|length|total|dose\w*|cycles?|fractions?"
 _UNTREATED = r"no|none|not|never|0|false|untreated|control|placebo|obs|observation|watch\w*|surveillance"
 FEWEST = 5
 NEGLIGIBLE = 0.1
@@ -109,7 +109,7 @@ def _filled_by_option(survey: Survey, k: int) -> Iterator[tuple[str, Bools]]:
         *(survey.header(each.time or each.started) for j, each in enumerate(study.stages) if j != k),
     }
     for name, codes in survey.codes.items():
-        if name in taken or codes.max() < FEWEST or named(name, _NO_BEGINNING):
+        if name in taken or codes.max() < FEWEST or named(name, NO_BEGINNING):
             continue
         # Those who never began have a blank, one code such as 0, or the end of follow-up.
         counts = np.bincount(codes[decided] + 1)

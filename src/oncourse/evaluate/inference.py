@@ -12,13 +12,16 @@ from oncourse.estimand import Estimand
 Interval = dict[str, float]
 
 
-def estimate(scores: Floats, cohort: Cohort, among: Any = slice(None)) -> Interval:
+def estimate(scores: Floats, cohort: Cohort, among: Any = slice(None), contenders: int = 1) -> Interval:
     """The weighted mean of scores (repeats, patients), with a 95% interval.
 
     The variance is that of one split's influence function, summed within clusters, plus the variance between
     splits (Chernozhukov et al. 2018). Each cluster's sum is corrected for its leverage (Bell and McCaffrey
     2002). A few large weights or clusters leave the variance itself uncertain, so the quantile is Student's,
     with the degrees of freedom that the sums' kurtosis implies.
+
+    Cross-fitting does not lift the winner's curse: an option that leads by luck leads in every fold, and the
+    splits then agree. So with several `contenders`, the interval is at least Bonferroni's for that many.
     """
     from scipy.special import stdtrit
 
@@ -32,9 +35,12 @@ def estimate(scores: Floats, cohort: Cohort, among: Any = slice(None)) -> Interv
             np.bincount(cluster, share),
         )
     squares, units = influence**2 / np.maximum(1 - share, 1e-9), len(share)
-    error = math.sqrt(squares.sum(axis=1).mean() + means.var())
-    freedom = 2 * units * squares.mean() ** 2 / (squares.var() + 1e-300)
-    half = error * float(stdtrit(min(max(freedom, 4), max(units - 1, 1)), 0.975))
+    variance = squares.sum(axis=1).mean()
+    error = math.sqrt(variance + means.var())
+    freedom = min(max(2 * units * squares.mean() ** 2 / (squares.var() + 1e-300), 4), max(units - 1, 1))
+    half = float(
+        max(error * stdtrit(freedom, 0.975), math.sqrt(variance) * stdtrit(freedom, 1 - 0.025 / contenders))
+    )
     centre = float(means.mean())
     return {"estimate": centre, "lower": centre - half, "upper": centre + half, "se": error}
 

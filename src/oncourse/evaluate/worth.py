@@ -25,6 +25,8 @@ CURVE_POINTS = 60
 FEWEST_EFFECTIVE = 30
 FEWEST_FOR_A_SEQUENCE = 10
 FEWEST_EVENTS = 10
+CLEAR_LEAD = 3.5
+"""A fixed sequence that trails a learned policy by fewer standard errors could as well have been learned."""
 MOST_UNSUPPORTED = 0.05
 MOST_TRUNCATED = 0.2
 """The share of all weight that may rest on patients whose weight was capped."""
@@ -55,8 +57,17 @@ def appraise(
         return within(estimate(scores[:, place], cohort), low, high)
 
     gains = scores[:, POLICY] - scores[:, USUAL]
-    value = {"policy": level(POLICY), "usual_care": level(USUAL), "gain": estimate(gains, cohort)}
-    usual, gain = value["usual_care"], value["gain"]
+    leads = [
+        estimate(scores[:, POLICY] - rival, cohort) for rival in scores.swapaxes(0, 1)[-1 - len(scored) : -1]
+    ]
+    close = (
+        sum(lead["estimate"] <= CLEAR_LEAD * lead["se"] + 1e-9 * abs(gains).max() for lead in leads)
+        if learners
+        else 1
+    )
+    contenders = int(np.clip(close, 1, max(len(stage.options) for stage in cohort.schema.stages)))
+    usual, gain = level(USUAL), estimate(gains, cohort, contenders=contenders)
+    value = {"policy": level(POLICY), "usual_care": usual, "gain": gain}
     gain["estimate"] = value["policy"]["estimate"] - usual["estimate"]
     gain["lower"] = min(max(gain["lower"], low - usual["upper"]), gain["estimate"])
     gain["upper"] = max(min(gain["upper"], high - usual["lower"]), gain["estimate"])

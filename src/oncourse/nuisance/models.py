@@ -102,7 +102,7 @@ class Nuisances:
         if len(cases) == 1 and not (cases[0].columns or cases[0].if_all):
             model = Multinomial(np.zeros((1, 6)), np.zeros((len(self.order), 1)))
         else:
-            view, model = self._classify("treatment_formula", given, weight, settings.min_probability)
+            view, model = self._usual_care(given, weight)
         low, high = (support(view.design, side, 0 if cases else patients) for side in (-1, 1))
         return Propensity(self.schema, segment.stage, self.order, view.encoder, model, low, high, least)
 
@@ -131,7 +131,8 @@ class Nuisances:
         died = self.segment.cohort.event[self.segment.rows]
         view = self.view("censoring_formula")
         if view.by_formula:
-            view, model = self._classify("censoring_formula", np.eye(2)[1 * died], self.weight)
+            # As written, to match DTRreg. It shapes the policy alone, which the evaluation then puts to the test.
+            model = fit_linear(view.design.features, np.eye(2)[1 * died], self.weight)
             return model.probabilities(view.design.features)[:, 1]
         features = np.column_stack([view.design.features, view.design.given[:, 1:]])
         with self._calibrating("who was seen to die"):
@@ -140,19 +141,17 @@ class Nuisances:
             )
         return model.probabilities(features)[:, 1]
 
-    def _classify(
-        self, key: str, observed: Floats, weight: Floats, rare: float = 0.0
-    ) -> tuple[View, Multinomial]:
-        """By the formula under `key` if there is one and the counts bear it out, and else by chosen terms."""
-        view = self.view(key)
+    def _usual_care(self, observed: Floats, weight: Floats) -> tuple[View, Multinomial]:
+        """By the stage's formula if there is one and the counts bear it out, and else by chosen terms."""
+        view, rare = self.view("treatment_formula"), self.schema.study.overlap.min_probability
         if view.by_formula:
             model = fit_linear(view.design.features, observed, weight)
             misfits = self.strata.misfits(observed, model.probabilities(view.design.features), FORMULA_ALPHA)
             if not misfits:
                 return view, model
             self.notes.append(
-                f"The counts{self._within(self.strata.features(misfits[0].stratum))} contradict the {key} of "
-                f"{self.decision!r}, so that model's terms were chosen from the data instead."
+                f"The counts{self._within(self.strata.features(misfits[0].stratum))} contradict the "
+                f"treatment_formula of {self.decision!r}, so that model's terms were chosen from the data instead."
             )
         with self._calibrating("usual care"):
             return self.view(), fit_multinomial(self.strata, observed, weight, rare)

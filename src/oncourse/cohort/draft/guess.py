@@ -1,19 +1,19 @@
 """Which column is probably what. Nothing that could silently be wrong is taken as settled."""
 
-import itertools
 import re
 from dataclasses import dataclass, field
 
 import numpy as np
 
+from oncourse.cohort.draft.outcome import UNIT, event_score, find_event, find_time, find_unit
 from oncourse.cohort.draft.profile import Profile, profile
 from oncourse.cohort.events import ALIVE, DEAD
+from oncourse.cohort.immortal import NO_BEGINNING, TIME_NAMES, within_follow_up
 from oncourse.cohort.reader import Reader
 from oncourse.cohort.screening import gives_away
 from oncourse.cohort.study import Outcome, Study
 from oncourse.errors import InputError
 from oncourse.tables import Table
-from oncourse.tables.dates import DAYS
 from oncourse.tables.spelling import fold, key
 
 SAMPLE = 20_000
@@ -23,22 +23,23 @@ _ID = r"id|ids|pid|patid|usubjid|subjid|mrn|patient|subject|participant|case|rec
 _PERSONAL = r"id|mrn|name|surname|initials|ssn|nhs|phone|e ?mail|address|zip|postcode|birth|dob|accession"
 _TREATMENT = (
     r"treat\w*|trt|tx|rx|\w*therapy|chemo\w*|arm|regimen|surgery|induction|concurrent|adjuvant|maintenance|"
-    r"consolidation|drug|decision|action|option|dissection|radiation"
+    r"consolidation|drug|decision|action|option|dissection|radiation|hormon\w*|transplant\w*"
 )
 _LATER = (
-    r"post\w*|after|stop|end|recurr\w*|relapse\w*|progress\w*|cause|death|dead|died|surviv\w*|censor\w*|follow\w*|"
+    r"post\w*|after|stop|end|recur\w*|rel|relapse\w*|progress\w*|cause|death|dead|died|surviv\w*|censor\w*|follow\w*|"
     r"salvage|unplanned|disease free|dfs|pfs|outcome|dose|fractions?|fx"
 )
 _BASELINE = (
     r"age|sex|gender|race|smok\w*|ecog|karno\w*|stage|grade|hpv|baseline|prior|previous|history|comorbid\w*"
 )
-_UNIT = r"day|week|month|year"
+_IN_SEQUENCE = r"induction|concurrent|adjuvant|maintenance|consolidation|salvage|first|second|line|\d"
 
 
 @dataclass
 class StageDraft:
     decision: Profile
     time: Profile | None = None
+    started: Profile | None = None
     covariates: list[Profile] = field(default_factory=list)
     confirmed: bool = False
     """The user has said that these covariates were known in time."""
@@ -50,6 +51,10 @@ class Draft:
     id: Profile | None = None
     long: bool = False
     stage_column: Profile | None = None
+    kind_of_row: Profile | None = None
+    """Where each patient has a row for each end point: the column that says which."""
+    candidates: list[Profile] = field(default_factory=list)
+    """Columns that may be decisions, where their order or their number is unclear."""
     stages: list[StageDraft] = field(default_factory=list)
     baseline: list[Profile] = field(default_factory=list)
     """The covariates, where no decision was found."""
@@ -58,6 +63,8 @@ class Draft:
     event: Profile | None = None
     deaths: list[str] = field(default_factory=list)
     """The values of the event that mean death, once they are known."""
+    competing: list[str] = field(default_factory=list)
+    censored: list[str] = field(default_factory=list)
     left_out: dict[str, str] = field(default_factory=dict)
 
     @property
@@ -88,23 +95,40 @@ def guess(table: Table) -> Draft:
     }
     _find_id(draft, len(table))
     free = [each for each in draft.columns if each is not draft.id and each is not draft.stage_column]
-    draft.event = max((each for each in free if _event_score(each)), key=_event_score, default=None)
-    draft.time = max((each for each in free if _time_score(each) > 0), key=_time_score, default=None)
-    draft.unit = _unit(draft.time, free) if draft.time else None
+    draft.event = find_event(free)
+    draft.time = find_time(free, draft.event)
+    draft.unit = find_unit(draft.time, free) if draft.time else None
     if draft.event:
         deaths = [text for text in draft.event.counts if DEAD.fullmatch(fold(text))]
         settled = all(text in deaths or ALIVE.fullmatch(fold(text)) for text in draft.event.counts)
         draft.deaths = deaths if settled else []
     free = [each for each in free if each is not draft.event and each is not draft.time]
-    draft.stages = [StageDraft(each) for each in _decisions(free)]
+    draft.candidates = _decisions(free)
+    if len(draft.candidates) == 1 or (
+        not draft.long and any(each.named(_IN_SEQUENCE) for each in draft.candidates)
+    ):
+        draft.stages = [StageDraft(each) for each in _in_order(draft.candidates)]
     free = [each for each in free if all(each is not stage.decision for stage in draft.stages)]
+    if draft.long and not draft.stage_column and draft.id:
+        draft.kind_of_row = _kind_of_row(draft.id, free, draft.candidates)
+        draft.long = draft.kind_of_row is None
+        free = [each for each in free if each is not draft.kind_of_row]
     if draft.stage_column and len(draft.stages) == 1:
         draft.stages += [StageDraft(draft.stages[0].decision) for _ in range(draft.stage_column.distinct - 1)]
     for stage in draft.stages[1:]:
         stage.time = next((each for each in free if _dates_decision(each, stage.decision, draft.time)), None)
         free = [each for each in free if each is not stage.time]
+    for stage in draft.stages if draft.time else ():
+        starts = [
+            each for each in free if _under_one_option(each, stage.decision) and _is_start(each, draft.time)
+        ]
+        stage.started = (
+            None if stage.time else min(starts, key=lambda each: each.kind == "dates", default=None)
+        )
+        free = [each for each in free if each is not stage.started]
+    later = [each for each in free if _during(each, draft.time)]
     for column in free:
-        if reason := _objection(draft, column):
+        if reason := _objection(draft, column, later):
             draft.left_out[column.name] = reason
         elif not draft.stages:
             draft.baseline.append(column)
@@ -161,43 +185,6 @@ def _counts_up(column: Profile) -> bool:
     return column.kind != "numbers" or bool(np.ptp(column.values) < 1.1 * len(column.values))
 
 
-def _event_score(column: Profile) -> int:
-    if not 2 <= len(column.counts) <= 4 or column.filled.mean() < 0.9 or column.named("cause"):
-        return 0
-    worded = any(DEAD.fullmatch(fold(text)) for text in column.counts)
-    coded = column.kind == "numbers" or {key(text) for text in column.counts} <= {"yes", "no"}
-    named = 2 * column.named(r"dead|death|died|deceased|vital|os|overall") + column.named(
-        r"status|event|cens\w*|delta"
-    )
-    return 4 * worded + named * (worded or coded)
-
-
-def _time_score(column: Profile) -> int:
-    if column.filled.mean() < 0.9 or column.distinct < 10:
-        return 0
-    if column.kind == "dates":
-        return int(column.named(r"last|end|exit|follow\w*|fu"))
-    if column.kind != "numbers" or np.nanmin(column.values) < 0:
-        return 0
-    clock = column.named(rf"time|futime|stime|({_UNIT})s?|length|duration")
-    other = column.named(r"age|pack|free|pfs|dfs|response|decision|start|between|rt|diagnosis|birth|\d")
-    return 3 * column.named(r"surviv\w*|os") + 3 * column.named(r"follow\w*|fu") + 2 * clock - 2 * other
-
-
-def _unit(time: Profile, columns: list[Profile]) -> str | None:
-    """From the column's name, or from two columns of dates whose difference it follows."""
-    if found := re.search(_UNIT, fold(time.name)):
-        return f"{found[0]}s"
-    dates = [each.values for each in columns if each.kind == "dates" and each.filled.mean() > 0.9]
-    for first, last in itertools.permutations(dates[:10], 2):
-        if (known := (time.values > 0) & ~np.isnan(last - first)).any():
-            days = np.quantile((last - first)[known] / time.values[known], [0.25, 0.75])
-            for unit, length in DAYS.items():
-                if (np.abs(days / length - 1) < 0.15).all():
-                    return f"{unit}s"
-    return None
-
-
 def _decisions(columns: list[Profile]) -> list[Profile]:
     """Likely treatments, and of those that say the same thing only the simplest."""
     found: list[Profile] = []
@@ -212,6 +199,51 @@ def _decisions(columns: list[Profile]) -> list[Profile]:
         ):
             found.append(column)
     return [each for each in columns if each in found]
+
+
+def _in_order(decisions: list[Profile]) -> list[Profile]:
+    """By the numbers in their names, if all have one, and else as in the table."""
+    numbers = [re.findall(r"\d+", each.name) for each in decisions]
+    return (
+        sorted(decisions, key=lambda each: int(re.findall(r"\d+", each.name)[0]))
+        if all(numbers)
+        else decisions
+    )
+
+
+def _kind_of_row(ids: Profile, columns: list[Profile], decisions: list[Profile]) -> Profile | None:
+    """A column whose every value each patient has once, though their treatment is the same in all their rows."""
+
+    def pairs(column: Profile) -> int:
+        return len(np.unique(np.column_stack([ids.values, np.nan_to_num(column.values)]), axis=0))
+
+    if np.isnan(ids.values).any() or not decisions or any(pairs(each) > ids.distinct for each in decisions):
+        return None
+    rows = len(ids.values)
+    return next(
+        (each for each in columns if each.counts and pairs(each) == rows == each.distinct * ids.distinct),
+        None,
+    )
+
+
+def _under_one_option(column: Profile, decision: Profile) -> bool:
+    options, counts = np.unique(decision.values[~np.isnan(decision.values)], return_counts=True)
+    shares = [column.filled[decision.values == each].mean() for each in options[counts >= 10]]
+    return bool(shares) and min(shares) <= 0.02 and max(shares) >= 0.5
+
+
+def _is_start(column: Profile, follow_up: Profile | None) -> bool:
+    if column.named(f"{NO_BEGINNING}|{_LATER}") or column.distinct < 5:
+        return False
+    return column.kind == "dates" or (column.named(TIME_NAMES) and _during(column, follow_up))
+
+
+def _during(column: Profile, follow_up: Profile | None) -> bool:
+    """Whether a column is the time of something that happened during follow-up."""
+    if follow_up is None or column.kind != "numbers" or follow_up.kind != "numbers":
+        return False
+    never_later = column.named(r"\w*time|when|wait\w*") and not (column.values > follow_up.values).any()
+    return never_later or within_follow_up(column.values, follow_up.values)
 
 
 def _restates(column: Profile, other: Profile) -> bool:
@@ -234,7 +266,7 @@ def _dates_decision(column: Profile, decision: Profile, follow_up: Profile | Non
     ):
         return False
     if column.kind != "dates" and not (
-        column.kind == "numbers" and column.named(rf"time|start|t \d|({_UNIT})s?")
+        column.kind == "numbers" and column.named(rf"time|start|t \d|({UNIT})s?")
     ):
         return False
     if (
@@ -249,7 +281,8 @@ def _dates_decision(column: Profile, decision: Profile, follow_up: Profile | Non
     return bool(shared) or (decision.filled.mean() < 0.98 and column.filled[~decision.filled].mean() < 0.5)
 
 
-def _objection(draft: Draft, column: Profile) -> str:
+def _objection(draft: Draft, column: Profile, later: list[Profile]) -> str:
+    """`later` are the times of what happened during follow-up."""
     rows = len(column.filled)
     if column.distinct == 0 or (column.distinct == 1 and column.filled.all()):
         return "empty" if column.distinct == 0 else "the same for everyone"
@@ -261,7 +294,13 @@ def _objection(draft: Draft, column: Profile) -> str:
         event = draft.event.values == np.nanmax(draft.event.values)
         if gives_away(column.column, column.values, draft.time.values, event):
             return "gives away the outcome"
-    if column.named(_LATER):
+    if column in later or any(
+        (each.filled == column.filled).all() and not each.filled.all() for each in later
+    ):
+        return "happened during follow-up"
+    if len(draft.stages) < 2 and any(_under_one_option(column, each) for each in draft.candidates):
+        return "filled in under some options alone"
+    if column.named(rf"{_LATER}|(fu|p|r|d)stat|(fu|p|r|d|tx|cr|rl|rfs|e)time") or event_score(column) > 1:
         return "seems to come after the decisions"
     if column.named(_TREATMENT) and not column.named(f"{_BASELINE}|response|pre"):
         return "seems to describe treatment"

@@ -4,8 +4,10 @@ import json
 import textwrap
 from collections.abc import Iterable, Iterator
 
+from oncourse import limits
 from oncourse.cohort.draft.guess import Draft, StageDraft, untreated
 from oncourse.cohort.draft.profile import Profile, near_duplicates, order
+from oncourse.cohort.sampling import SITE
 from oncourse.cohort.study import UNANSWERED, Data
 
 _OPEN = f'"{UNANSWERED}"'
@@ -38,6 +40,10 @@ def as_toml(draft: Draft, path: str, data: Data) -> str:
             "[[stage]]",
             "# The column that holds the treatment chosen. Add a [[stage]] for each later one.",
         ]
+        if draft.candidates:
+            lines += _comment(
+                f"These may be treatments: {', '.join(_quoted(each.name) for each in draft.candidates)}."
+            )
         lines += [f"decision = {_OPEN}", *_covariates(draft.baseline, confirmed=False)]
     lines += _outcome(draft)
     for reason in dict.fromkeys(draft.left_out.values()):
@@ -56,8 +62,16 @@ def _data(draft: Draft, path: str, data: Data) -> Iterator[str]:
     )
     if draft.long:
         yield from ('layout = "long"', "# Ids repeat. This column says which stage a row is.")
+        if not draft.stage_column:
+            yield "# If the rows are no stages but, say, two eyes, drop layout and stage, and make id the cluster."
         yield f"stage = {_quoted(draft.stage_column.name) if draft.stage_column else _OPEN}"
-    yield '# keep = { "a column" = ["the values to study"] }'
+    if kind := draft.kind_of_row:
+        yield from _comment(
+            f"Each patient has a row for each of {', '.join(kind.counts)}. Keep one end point's."
+        )
+        yield f"keep = {{ {_quoted(kind.name)} = [{_OPEN}] }}"
+    else:
+        yield '# keep = { "a column" = ["the values to study"] }'
     needed = [stage.decision for stage in draft.stages if _mere_gaps(stage)] + [draft.time, draft.event]
     if gaps := {
         each.name: int((~each.filled).sum())
@@ -72,7 +86,9 @@ def _data(draft: Draft, path: str, data: Data) -> Iterator[str]:
 
 def _settings(column: Profile) -> Iterator[str]:
     if column.kind == "numbers":
-        if 2 < len(column.counts) <= 6:
+        if column.named(SITE) and column.distinct <= min(limits.LEVELS, len(column.filled) // 4):
+            yield 'type = "unordered"'
+        elif 2 < len(column.counts) <= 6:
             yield from _comment(f"Read as numbers. If {', '.join(column.counts)} are codes with no order:")
             yield '# type = "unordered"'
         values = column.values[column.filled]
@@ -109,6 +125,12 @@ def _stage(draft: Draft, k: int, stage: StageDraft) -> Iterator[str]:
     yield f"decision = {_quoted(decision.name)}"
     if stage.time:
         yield f"time = {_quoted(stage.time.name)}"
+    elif stage.started:
+        yield from _comment(
+            "Only some options have this time, so treatment seems to begin during follow-up. The option then "
+            "counts as of the landmark, among those alive at that time."
+        )
+        yield from (f"started = {_quoted(stage.started.name)}", f"landmark = {_OPEN}")
     elif k and draft.time:
         yield from _comment(
             "This decision has no date. If patients could die or leave before it, give time = the column "
@@ -137,23 +159,31 @@ def _covariates(columns: list[Profile], confirmed: bool) -> Iterator[str]:
 def _outcome(draft: Draft) -> Iterator[str]:
     yield from ("", "[outcome]")
     if not (draft.time or draft.event):
-        yield "# No survival was found. Name the column to make large or, with a weight of -1, small."
+        yield "# No follow-up was found. Give its time and event, or name the column to make large (with -1, small)."
         yield f"reward = {{ {_OPEN} = 1 }}"
         return
     yield from (
         "# Follow-up, counted from the first decision.",
         f"time = {_quoted(draft.time.name) if draft.time else _OPEN}",
     )
-    if any(each and each.kind == "dates" for each in (draft.time, *(stage.time for stage in draft.stages))):
+    if any(
+        each and each.kind == "dates"
+        for each in (draft.time, *(stage.time or stage.started for stage in draft.stages))
+    ):
         yield from ("# The column with the date of the first decision.", f"start = {_OPEN}")
     yield f"unit = {_quoted(draft.unit)}" if draft.unit else '# unit = "months"'
     if draft.event:
         counts = ", ".join(f"{_quoted(text)} ({count:,})" for text, count in draft.event.counts.items())
-        yield from _comment(f"Which values mean death? Any other means censored. The column holds {counts}.")
+        others = "Any other means censored."
+        if len(draft.event.counts) > 2:
+            others = "Add competing = [...] for other events, and censored = [...] for the rest."
+        yield from _comment(f"Which values mean death? {others} The column holds {counts}.")
     else:
         yield "# The column that says how follow-up ended, and the values in it that mean death."
     column = _quoted(draft.event.name) if draft.event else _OPEN
-    yield f"event = {{ column = {column}, is = {_list(draft.deaths or [UNANSWERED])} }}"
+    lists = {"is": draft.deaths or [UNANSWERED], "competing": draft.competing, "censored": draft.censored}
+    declared = ", ".join(f"{word} = {_list(values)}" for word, values in lists.items() if values)
+    yield f"event = {{ column = {column}, {declared} }}"
     yield "# Survival counts up to the horizon. Without one, it is chosen from follow-up."
     yield "# horizon = 48"
 
