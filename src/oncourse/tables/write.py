@@ -2,15 +2,20 @@
 
 import sys
 import tempfile
+from collections.abc import Iterator
 from os import PathLike
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from oncourse import limits
 from oncourse.errors import InputError
 
 _SEPARATORS = {".csv": ",", ".tsv": "\t"}
+_CELLS_AT_ONCE = 250_000
 
 
 def check_output(path: str | PathLike[str] | None, *inputs: Path | None) -> None:
@@ -42,12 +47,13 @@ def write_table(frame: pd.DataFrame, path: str | PathLike[str] | None = None) ->
 
 
 def as_csv(frame: pd.DataFrame) -> str:
-    return str(_defused(frame).to_csv(index=False, lineterminator="\n"))
+    return b"".join(_delimited(frame, ",")).decode()
 
 
 def _write(frame: pd.DataFrame, path: Path, name: str) -> Path:
     if path.suffix == ".parquet":
-        frame.to_parquet(path, index=False)
+        repeating = [str(name) for name, dtype in frame.dtypes.items() if dtype.kind != "f"]
+        frame.to_parquet(path, index=False, use_dictionary=repeating)
     elif path.suffix == ".xlsx":
         limits.within(
             len(frame), 2**20 - 1, name, "rows", "A workbook holds no more: write .csv or .parquet."
@@ -62,8 +68,46 @@ def _write(frame: pd.DataFrame, path: Path, name: str) -> Path:
             )
             frame.to_excel(writer, sheet_name="Sheet1", index=False, freeze_panes=(1, 0))
     else:
-        _defused(frame).to_csv(path, sep=_SEPARATORS[path.suffix], index=False, lineterminator="\n")
+        with path.open("wb") as file:
+            file.writelines(_delimited(frame, _SEPARATORS[path.suffix]))
     return path
+
+
+def _delimited(frame: pd.DataFrame, separator: str) -> Iterator[bytes]:
+    """Pieces of a text table. pandas spells numbers several times slower, and Arrow's writer quotes all text."""
+    frame = _defused(frame)
+    yield frame[:0].to_csv(sep=separator, index=False, lineterminator="\n").encode()
+    size = 1 + _CELLS_AT_ONCE // max(1, frame.shape[1])
+    for first in range(0, len(frame), size):
+        cells = [_cells(column, separator) for _, column in frame.iloc[first : first + size].items()]
+        blank = '""' if len(cells) == 1 else ""  # or the row would be an empty line
+        lines = pc.binary_join_element_wise(
+            *cells, separator, null_handling="replace", null_replacement=blank
+        )
+        yield (
+            pc.binary_join(pa.ListArray.from_arrays([0, len(lines)], lines), "\n")[0].as_buffer().to_pybytes()
+        )
+        yield b"\n"
+
+
+def _cells(column: pd.Series, separator: str) -> pa.Array:
+    if column.dtype.kind in "iuf":
+        text = _as_arrow(column)
+        if column.dtype.kind == "f":  # so that readers still see a column of decimals
+            values = column.to_numpy(float, na_value=np.nan)
+            whole = (values == np.trunc(values)) & (np.abs(values) < 1e10)  # beyond, Arrow writes an exponent
+            text = pc.replace_with_mask(
+                text, whole, pc.binary_join_element_wise(text.filter(whole), ".0", "")
+            )
+        return text
+    words = column.astype("str")
+    special = words.str.contains(f'["\r\n{separator}]')
+    words = words.mask(special, '"' + words.str.replace('"', '""') + '"') if special.any() else words
+    return _as_arrow(words.mask(words == ""))
+
+
+def _as_arrow(column: pd.Series) -> pa.Array:
+    return pa.table({"cells": column})["cells"].cast(pa.string()).combine_chunks()
 
 
 def _defused(frame: pd.DataFrame) -> pd.DataFrame:
