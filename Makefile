@@ -41,7 +41,7 @@ peers: setup
 speed: peers
 	$(BIN)/python benchmarks/cohorts.py
 	$(BIN)/python benchmarks/reading.py
-	for script in buckley_james.py bootstrap.py dyad_speed.py web.py "dosing_solver.py --million $(SBML)"; do \
+	for script in buckley_james.py bootstrap.py dyad_speed.py web.py "dosing_solver.py --command --million $(SBML)"; do \
 		OMP_NUM_THREADS=1 $(BIN)/python benchmarks/$$script || exit; \
 	done
 

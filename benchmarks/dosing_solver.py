@@ -1,9 +1,10 @@
 """The integrator beside libroadrunner (CVODE), in CPU time on one thread, and its compile time and memory.
 
-    python benchmarks/dosing_solver.py [--patients 10000] [--million] [SBML files...]
+    python benchmarks/dosing_solver.py [--patients 10000] [--command] [--million] [SBML files...]
 
 libroadrunner (`make peers`) gets the same equations as SBML, and its default relative tolerance of 1e-6.
 It is timed on a sample of the patients. Errors are |x - ref|/(|ref| + 1e-3), with its run at 1e-11 as ref.
+--command times `oncourse dose simulate` on 500,000 patients from Parquet, less its time for one patient.
 """
 
 import argparse
@@ -102,6 +103,41 @@ def compare(label, model, runner, patients, schedule, judged):
     )
 
 
+def run_command(patients, out):
+    """The CPU seconds of `dose simulate` on bcg-il2, for the last day alone."""
+    command = f"dose simulate bcg-il2 --patients {patients} --every 236 --out {out}"
+    before = os.times()
+    subprocess.run(
+        [Path(sys.executable).with_name("oncourse"), *command.split()], check=True, capture_output=True
+    )
+    after = os.times()
+    return after.children_user + after.children_system - before.children_user - before.children_system
+
+
+def through_the_command(model, runner, scratch, count=500_000, sample=2000):
+    """The peer runs before and after each command, so both meet the same load. Errors cover every state."""
+    patients = dosing.virtual_patients(model, count)
+    patients.to_parquet(scratch / "all.parquet", index=False)
+    patients[:1].to_parquet(scratch / "one.parquet", index=False)
+    rows = [dosing.standard_schedule(model)[["hour", *model.drugs]].to_numpy().tolist()] * sample
+    reference = peer(runner, model, patients[:sample], rows, 1e-11).to_numpy()
+
+    def theirs():
+        return cpu(lambda: peer(runner, model, patients[:1000], rows[:1000], 1e-6), 1)[0] / 1000
+
+    for suffix, read in ((".parquet", pd.read_parquet), (".csv", pd.read_csv)):
+        out, rounds = scratch / f"out{suffix}", []
+        start_up = min(run_command(scratch / "one.parquet", out) for _ in range(3))
+        for _ in range(3):
+            before, ours = theirs(), (run_command(scratch / "all.parquet", out) - start_up) / count
+            rounds.append((ours, (before + theirs()) / 2))
+        ours, peers = sorted(rounds, key=lambda it: it[1] / it[0])[1]
+        found = read(out).query("day > 0")[list(model.states)][:sample].to_numpy()
+        error = np.max(np.abs(found - reference) / (np.abs(reference) + 1e-3))
+        figures = f"{1e3 * ours:.4f} | {1e3 * peers:.3f} | {peers / ours:.1f} | {error:.0e}"
+        print(f"| The command, Parquet to {suffix} | {count:,} | {figures} | |", flush=True)
+
+
 def chain(n, dense):
     """A stiff chain of n compartments. If `dense`, each also feels the sum of them all."""
     crowding = " - 1e-3*total*x{i}" * dense
@@ -126,6 +162,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sbml", nargs="*", type=Path)
     parser.add_argument("--patients", type=int, default=10_000)
+    parser.add_argument("--command", action="store_true")
     parser.add_argument("--million", action="store_true")
     options = parser.parse_args()
     rng, n = np.random.default_rng(0), options.patients
@@ -145,6 +182,9 @@ def main():
     compare("bcg-il2, standard protocol", model, runner, patients, None, tumour)
     compare("bcg-il2, a schedule each", model, runner, patients, own, tumour)
     compare("bcg-il2, one patient", model, runner, patients[:1], None, tumour)
+    if options.command:
+        with tempfile.TemporaryDirectory() as scratch:
+            through_the_command(model, runner, Path(scratch))
     for path in options.sbml:
         other = dosing.load_model({"sbml": str(path), "course": {"treat_days": 56, "total_days": 100}})
         first = max(other.states, key=other.typical.get)
@@ -164,14 +204,11 @@ def main():
             print(f"| {states} | {'all' if dense else 'chain'} | {compiling:.2f} | {running / 0.256:.3f} |")
         if options.million:
             dosing.virtual_patients(model, 10**6).to_csv(f"{scratch}/in.csv", index=False)
-            command = (
-                f"dose simulate bcg-il2 --patients {scratch}/in.csv --every 236 --out {scratch}/out.parquet"
-            )
             began = time.perf_counter()
-            subprocess.run([Path(sys.executable).with_name("oncourse"), *command.split()], check=True)
+            seconds = run_command(f"{scratch}/in.csv", f"{scratch}/out.parquet")
             used = resource.getrusage(resource.RUSAGE_CHILDREN)
             print(
-                f"\nA million patients: {time.perf_counter() - began:.0f} s, {used.ru_utime:.0f} CPU s, "
+                f"\nA million patients: {time.perf_counter() - began:.0f} s, {seconds:.0f} CPU s, "
                 f"{used.ru_maxrss / 2**20:.2f} GB"
             )
 

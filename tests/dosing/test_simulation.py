@@ -30,7 +30,7 @@ def test_the_standard_protocol_cures_about_69_percent(bcg):
 @pytest.mark.parametrize("parameters", ["printed", "repaired"])
 def test_the_published_parameters_cure_nobody(parameters):
     model = dosing.load_model("bcg-il2", parameters)
-    assert not run_course(model, {"T_u": np.array([2e6, 2e7])}, Schedules.standard(model, 2)).cured.any()
+    assert not run_course(model, {"T_u": np.array([2e6, 2e7])}, Schedules.standard(model, 2)).success.any()
 
 
 def test_states_are_those_just_before_an_injection(toy):
@@ -143,7 +143,7 @@ def test_a_solution_that_breaks_down_names_the_patient_and_the_day(content, equa
     with pytest.raises(InputError, match=rf"patient P2 blows up.* day ({day}|0.4999)"):
         dosing.simulate(content, patients)
     model = dosing.load_model(content)
-    assert not run_course(model, {"k": np.array([2.0])}, Schedules.standard(model, 1)).cured[0]
+    assert not run_course(model, {"k": np.array([2.0])}, Schedules.standard(model, 1)).success[0]
 
 
 @pytest.mark.parametrize(

@@ -16,7 +16,7 @@ from oncourse.errors import InputError
 from oncourse.parallel import Workers
 from oncourse.tables import Source
 
-CHUNK = 4096
+CHUNK = 16_384
 MAX_VALUES = 400_000_000
 
 

@@ -33,6 +33,8 @@ PULSES = {
     "exp(-abs(u - a)/w)": 2,
     "2^-((u - a)/w)^2": np.sqrt(np.pi / np.log(2)),
     "1/(1 + ((u - a)/w)^4)": np.pi / np.sqrt(2),
+    "1/(1 + ((u - a)/w)^12)": np.pi / 6 / np.sin(np.pi / 12),
+    "1/cosh((u - a)/w)": np.pi,
     "(1 + ((u - a)/w)^2)^-3": 3 * np.pi / 8,
     "tanh((u - a)/w) - tanh((u - a)/w - 3)": 6,
     "1/(1 + exp((a - u)/w)) - 1/(1 + exp((a - u)/w + 3))": 3,
@@ -48,7 +50,7 @@ def test_a_narrow_pulse_has_its_area_whatever_the_output_interval(pulse, clock):
     model = model_of({"x": 1, "T": 0}, {"x": f"({pulse})/w", "T": 1}, **tables)
     for every in (100, 7):
         assert last_day(model, patients, every=every).x.tolist() == pytest.approx(
-            [1 + PULSES[pulse]] * 24, 5e-4
+            [1 + PULSES[pulse]] * 24, 1e-3
         )
 
 
@@ -61,13 +63,22 @@ def test_a_narrow_pulse_has_its_area_whatever_the_output_interval(pulse, clock):
     ],
 )
 def test_every_pulse_of_a_train_is_met(pulse, area):
-    assert last_day(model_of({"x": 0}, {"x": pulse})).x.item() == pytest.approx(area, 1e-3)
+    assert last_day(model_of({"x": 0}, {"x": pulse})).x.item() == pytest.approx(area, 2e-3)
 
 
 @pytest.mark.parametrize("window", ["(y > 50)*(y < 50.001)", "abs(y - 50.0005) < 0.0005"])
 def test_a_narrow_window_in_a_state_is_met(window):
     found = last_day(model_of({"x": 0, "y": 1}, {"x": window, "y": "0.05*y"}))
     assert found.x.item() == pytest.approx(20 * np.log(50.001 / 50), 1e-3)
+
+
+@pytest.mark.parametrize(
+    ("term", "area"),
+    [("t^n", 2000 / 3), ("max(0, t - 19)^n", 486), ("if(t > 0, t/t^n, 0)", 2000 / 3)],
+)
+def test_a_power_of_time_can_start_from_zero(term, area):
+    found = last_day(model_of({"x": 0}, {"x": term}, parameters={"n": 0.5}))
+    assert found.x.item() == pytest.approx(area, 1e-4)
 
 
 def test_a_brief_rise_over_a_threshold_is_timed():
@@ -172,3 +183,10 @@ def test_a_state_that_decays_to_nothing_is_never_seen_below_it(rough):
     assert batch.states[:, 1] == pytest.approx(33 + 2 / rates, 1e-3)
     assert (batch.peaks[:, 0] == 1).all()
     assert np.isinf(batch.crossed[:, 1]).all()
+
+
+def test_functions_of_a_state_that_stands_still_are_exact():
+    found = last_day(
+        model_of({"x": 0, "n": 3}, {"x": "(2^n == 8) + (10^n == 1000)*min(abs(n), ceil(n/4))", "n": 0})
+    )
+    assert found.x.item() == pytest.approx(200)

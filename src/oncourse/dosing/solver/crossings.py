@@ -26,7 +26,7 @@ from oncourse.dosing.solver.layout import (
     Logic,
 )
 
-FIRST_STEP = 3e-5  # days, after any jump in the states
+FIRST_STEP = 5e-4  # days, after any jump in the states
 # Events never settle if they fire this often at one instant, or if one comes round again within these days.
 MAX_FIRINGS, SHORTEST_RETURN = 1000, 1e-6
 # A switch that drives its own gap back at once is given this much play, as a share of its sides.
@@ -93,6 +93,9 @@ def finish_step(look: int, at: Layout, block: Floats, lane: int, crossed: Floats
     for j in range(watched, at.top_shares - at.tops):
         if block[at.tops + j, lane] > 0:
             cut = min(cut, _root(look, block, lane, at.seen + j, min(cut, block[at.top_shares + j, lane])))
+    if cut < 0.1 and span * cut > 1e-7:  # errors were judged on the whole step, so take a shorter one
+        block[STEP, lane], block[SPAN, lane] = 2 * span * cut, 0
+        return
     for turn in range(watched):
         j = (max(until, 0) + turn) % watched
         if crossed[j] == np.inf and block[at.tops + j, lane] > 0:
@@ -113,8 +116,6 @@ def finish_step(look: int, at: Layout, block: Floats, lane: int, crossed: Floats
     block[NOW, lane] = block[END, lane] if cut == 1 else min(now + span * cut, block[END, lane])
     block[BUDGET, lane] += span * cut * STEPS_A_DAY
     block[SPAN, lane] = 0
-    if cut < 1:  # over a small part of a long step, errors would add up from one cut to the next
-        block[STEP, lane] = min(block[STEP, lane], max(span * max(8 * cut, 1 / 8), FIRST_STEP))
 
 
 @kernel

@@ -43,7 +43,7 @@ def drive(
 
     Patient p gets rows spans[p, 0] to spans[p, 1] of `times` and `doses`. `carried` holds their own rows
     of the block and the step size, and is updated. `failed` gets the day on which a solve broke down.
-    Returns an event that never settles and its day, at once, or else -1.
+    It returns -1, or else stops at an event that never settles and returns that, with its day.
     """
     n, kept, drugs = len(floors), carried.shape[1] - 1, len(targets)
     memory = np.ones(at.rows * LANES + 8)

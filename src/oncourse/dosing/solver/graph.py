@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 from oncourse.dosing.model.expression import TIME, Expression
 from oncourse.dosing.model.model import Model
+from oncourse.dosing.solver.lanes import ROUNDED
 from oncourse.dosing.solver.layout import Kind
 
 
@@ -40,11 +41,12 @@ class Switch(NamedTuple):
 
 
 class Pace(NamedTuple):
-    """An exponent, `factor` times the argument or its logarithm; or with no factor, an angle."""
+    """`factor` times the argument, or its logarithm, moves by at most 1 in a step. Beyond ±`far` it is free."""
 
     argument: Term
-    factor: Term | None
-    logarithmic: bool
+    factor: Term
+    logarithmic: bool = False
+    far: float = 1e300
 
 
 class Graph:
@@ -62,6 +64,7 @@ class Graph:
         self.priorities = self._read([event.priority for event in events])
         self.changes = self._read([value for event in events for value in event.changes.values()])
         self.switches, self.paces = list(self._switches), list(self._paces)
+        self.resting = [name for name in model.states if self._motion_of(name) == Motion.STILL]
         moving = (TIME, *model.states, *model.definitions)
         self.constants = tuple(name for name in self._named if name not in moving)
 
@@ -103,6 +106,11 @@ class Graph:
         if operation == "if":
             return self._plain("if", self._truth(a), *operands[1:])
         if not any(it.motion for it in operands):
+            # Only something that stands still can be expected to equal a number, as 2^n does 8.
+            if operation in ROUNDED and not (
+                operation == "^" and b.operation == "number" and b.leaf.is_integer()
+            ):
+                operation = f"exact {operation}"
             return self._plain(operation, *operands)
         match operation:
             case ">" | ">=" | "==":
@@ -122,22 +130,24 @@ class Graph:
             case "floor":  # nothing is held, which is NaN, while the count is too large to follow by ones
                 held = self._held(Kind.COUNT, a, self._number(0))
                 return self._plain("if", self._plain("==", held, held), held, self._plain("floor", a))
-        self._set_pace(operation, a, b)
+        if pace := self._pace(operation, a, b):
+            self._paces[pace] = None
         return self._plain(operation, *operands)
 
-    def _set_pace(self, operation: str, a: Term, b: Term) -> None:
+    def _pace(self, operation: str, a: Term, b: Term) -> Pace | None:
+        """An angle moves by 2, an exponent by 4 while within ±24, and a divisor by a factor of e."""
+        quarter = self._number(1 / 4)
         if operation in ("sin", "cos", "tan"):
-            self._paces[Pace(a, None, False)] = None
-        elif operation in ("exp", "tanh"):
-            self._paces[Pace(a, self._number(1), False)] = None
-        elif operation == "^" and b.motion:
-            self._paces[Pace(self._plain("*", b, self._plain("log", a)), self._number(1), False)] = None
-        elif (
-            operation == "^" and a.motion < Motion.FREE and not (b.operation == "number" and 0 <= b.leaf <= 4)
-        ):
-            self._paces[Pace(a, b, True)] = None
-        elif operation == "/" and b.motion == Motion.TIMED:
-            self._paces[Pace(b, self._number(2), True)] = None
+            return Pace(a, self._number(1 / 2))
+        if operation in ("exp", "tanh"):
+            return Pace(a, quarter, far=6)
+        if operation == "^" and b.motion:
+            return Pace(self._plain("*", b, self._plain("log", a)), quarter, far=6)
+        if operation == "^" and a.motion < Motion.FREE and not (b.operation == "number" and 0 <= b.leaf <= 4):
+            return Pace(a, self._plain("*", b, quarter), logarithmic=True, far=30)
+        if operation == "/" and b.motion == Motion.TIMED and not _is_exponential(b):
+            return Pace(b, self._number(1), logarithmic=True, far=700)
+        return None
 
     def _truth(self, test: Term) -> Term:
         return self._apply("!=", test, self._number(0)) if test.motion else test
@@ -164,18 +174,27 @@ class Graph:
         return self._terms.setdefault((operation, operands, leaf), new)
 
 
+def _beneath(terms: Sequence[Term]) -> set[Term]:
+    found, waiting = set(terms), list(terms)
+    while waiting:
+        new = set(waiting.pop().operands) - found
+        found |= new
+        waiting += new
+    return found
+
+
+def _is_exponential(term: Term) -> bool:
+    """Whether a moving exponent is in it. That has a pace already, which ends where its tails begin."""
+    return any(it.operation in ("exp", "^") and it.operands[-1].motion for it in _beneath([term]))
+
+
 def evaluate(
     wanted: Iterable[Term], leaf: Callable[[str | int], Any], apply: Callable[..., Any]
 ) -> list[Any]:
     """Terms in any arithmetic, as for `Expression.fold`. `leaf` gives a name's value, or a switch's by number."""
     wanted = list(wanted)
-    needed, waiting = set(wanted), list(wanted)
-    while waiting:
-        new = set(waiting.pop().operands) - needed
-        needed |= new
-        waiting += new
     values: dict[Term, Any] = {}
-    for term in sorted(needed, key=lambda it: it.position):
+    for term in sorted(_beneath(wanted), key=lambda it: it.position):
         if term.operands:
             values[term] = apply(term.operation, *(values[it] for it in term.operands))
         else:

@@ -10,15 +10,17 @@ from dataclasses import dataclass
 from typing import Self
 
 from oncourse.dosing.model.expression import NUMPY
+from oncourse.dosing.solver import elementary
 
 LANES = 8
-VECTOR, MASK = f"<{LANES} x double>", f"<{LANES} x i1>"
+VECTOR, WORDS, MASK = f"<{LANES} x double>", f"<{LANES} x i64>", f"<{LANES} x i1>"
 NO_LANES = "zeroinitializer"
 
 _INSTRUCTIONS = {"+": "fadd", "-": "fsub", "*": "fmul", "/": "fdiv"}
 _PREDICATES = {"<": "olt", "<=": "ole", ">": "ogt", ">=": "oge", "==": "oeq", "!=": "une"}
 _INTRINSICS = {name: name for name in ("exp", "log", "log10", "log2", "sqrt", "sin", "cos", "floor", "ceil")}
-_INTRINSICS |= {"abs": "fabs", "pow": "pow", "asin": "asin", "acos": "acos", "atan": "atan"}
+_INTRINSICS |= {"abs": "fabs", "^": "pow", "asin": "asin", "acos": "acos", "atan": "atan"}
+ROUNDED = ("exp", "log", "sin", "cos", "^")
 # A state that decays to zero may overshoot by this much, and must not make its root undefined.
 OVERSHOOT = 1e-9
 
@@ -90,8 +92,19 @@ class Code:
     def finite_or_zero(self, a: Value) -> Value:
         return self.where(self.test("<", abs(a), math.inf), a, 0)
 
+    def on_bits(self, instruction: str, a: Value, b: Value | int) -> Value:
+        """An integer instruction on the bits of the numbers."""
+        first, second = (
+            self._emit(f"bitcast {VECTOR} {it.name} to {WORDS}")
+            if isinstance(it, Value)
+            else f"splat (i64 {it})"
+            for it in (a, b)
+        )
+        bits = self._emit(f"{instruction} {WORDS} {first}, {second}")
+        return Value(self, self._emit(f"bitcast {WORDS} {bits} to {VECTOR}"))
+
     def apply(self, operation: str, *operands: Value | float) -> Value:
-        """One operation of an Expression."""
+        """One operation of an Expression. One of ROUNDED that is called "exact exp" or so is the C library's."""
         values = [self._value(each) for each in operands]
         a, b = values[0], values[-1]
         if operation == "number":
@@ -113,6 +126,8 @@ class Code:
                 return self.where(self.test("<" if operation == "min" else ">", a, b), a, b)
             case "if":
                 return self.where(self.test("!=", a, 0), values[1], b)
+            case "exp" | "log" | "sin" | "cos":
+                return getattr(elementary, operation)(a)  # type: ignore[no-any-return]
             case "tan":
                 return self.apply("sin", a) / self.apply("cos", a)
             case "tanh":
@@ -122,7 +137,7 @@ class Code:
                 return self._power(a, b)
             case "sqrt":
                 return self._call("sqrt", self._lifted(a))
-        return self._call(operation, a)
+        return self._call(operation.removeprefix("exact "), *values)
 
     def finish_unless(self, needed: str, mask: str) -> None:
         """Return `mask` here if no lane is in `needed`. What is written next is then skipped."""
@@ -135,7 +150,8 @@ class Code:
         """The text of the module. `step` returns `mask` as the bits of an integer."""
         bits = self._bits(mask)
         body = "\n".join(self.lines)
-        head = f'define i64 @step(ptr noalias %block) nounwind "min-legal-vector-width"="{64 * LANES}"'
+        # Unless it is told to align the stack, LLVM spills vectors across cache lines and pages.
+        head = f'define i64 @step(ptr noalias %block) nounwind alignstack(64) "min-legal-vector-width"="{64 * LANES}"'
         return "\n".join([*self._declared, f"{head} {{\n{body}\nret i64 {bits}\n}}"])
 
     def _bits(self, mask: str) -> str:
@@ -144,7 +160,7 @@ class Code:
     def _power(self, base: Value, exponent: Value) -> Value:
         n = exponent.constant
         if n is None or not n.is_integer() or abs(n) > 16:
-            return self._call("pow", self._lifted(base), exponent)
+            return elementary.power(self._lifted(base), exponent)
         product = self.number(1)
         for _ in range(int(abs(n))):
             product = product * base

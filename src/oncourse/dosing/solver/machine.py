@@ -64,6 +64,9 @@ def _machine_code(text: str, machine: llvm.TargetMachine, level: int) -> bytes:
             return stored[32:]
     module = llvm.parse_assembly(text)
     module.triple, module.data_layout = machine.triple, str(machine.target_data)
+    if level:
+        passes = llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(speed_level=level))
+        passes.getModulePassManager().run(module, passes)
     code: bytes = machine.emit_object(module)
     with contextlib.suppress(OSError):  # with no cache, every process compiles for itself
         path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)

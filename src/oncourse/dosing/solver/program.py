@@ -32,9 +32,8 @@ from oncourse.dosing.solver.rosenbrock import Attempt, attempt, growth
 from oncourse.dosing.solver.slopes import Dual, differentiating
 from oncourse.dosing.solver.within import Curve, top
 
-# The most that an angle or an exponent moves in a step. Beyond FAR either way, an exponent moves freely.
-# A power's tails fall off more slowly than an exponential's, so it is followed from further away.
-WIDEST_ANGLE, WIDEST_EXPONENT, FAR, FAR_FOR_POWERS = 2, 8, 24, 160
+# Days: no pace holds a step below this, or a power of something that starts at 0 could never begin.
+SHORTEST_PACED = 1e-8
 HUGE = 1e300
 
 
@@ -62,6 +61,7 @@ class _Writer:
         )
         self.still: dict[str | int, Value] = dict(enumerate(self.load(layout.held, layout.lows)))
         self.still |= zip(graph.constants, self.load(layout.constants, layout.rates), strict=True)
+        self.still |= {name: self.y[model.states.index(name)] for name in graph.resting}
         self.position: dict[str | int, int] = {name: i for i, name in enumerate([*model.states, TIME])}
 
     def load(self, first: int, last: int) -> list[Value]:
@@ -107,26 +107,34 @@ class _Step(_Writer):
             tops.append(self._top(switch.gap, functools.partial(self.overstep, j), self._state))
             switching = code.either(switching, code.test(">", tops[-1][0], 0))
         crossing = code.either(crossing, switching)
-        pending, taken = code.both(accepted, crossing), code.unless(accepted, crossing)
+        pending = code.both(accepted, crossing)
+
+        # The step is taken here, and taken back below if need be, so that the next need not wait for the tops.
         for i, (start, end) in enumerate(zip(tried.start, tried.settled, strict=True)):
-            code.store(at.states + i, code.where(taken, end, start))
+            code.store(at.states + i, code.where(accepted, end, start))
         for j, (peak, (value, _)) in enumerate(zip(peaks, tops, strict=False)):
-            defined = code.both(taken, code.test("==", peak, peak))
+            defined = code.both(code.unless(accepted, crossing), code.test("==", peak, peak))
             code.store(at.peaks + j, code.where(defined, code.apply("max", peak, value), peak))
 
         arrived, following = code.both(accepted, last), h * growth(error)
         following = code.where(arrived, code.apply("max", following, proposed), following)
-        budget = code.apply("min", code.load(BUDGET) + code.where(taken, h * STEPS_A_DAY, 0), MAX_STEPS) - 1
-        code.store(NOW, code.where(taken, self.later, t))
-        code.store(SPAN, code.where(pending, h, 0))
+        left = code.load(BUDGET) - 1
+        budget = code.apply("min", left + code.where(accepted, h * STEPS_A_DAY, 0), MAX_STEPS)
+        code.store(NOW, code.where(accepted, self.later, t))
         code.store(STEP, following)
         code.store(BUDGET, budget)
         stuck = code.either(code.test("<=", budget, 0), code.test("<", following, t * 1e-15 + 1e-30))
         attend = code.either(code.either(arrived, stuck), pending)
         if tops:
             code.finish_unless(pending, attend)
+            code.store(NOW, code.where(pending, t, code.where(accepted, self.later, t)))
+            code.store(BUDGET, code.where(pending, left, budget))
+            code.store(SPAN, code.where(pending, h, 0))
             code.store(END, self.later)
-            for i in range(len(self.y)):
+            for i, start in enumerate(self.y):
+                code.store(
+                    at.states + i, code.where(pending, start, code.where(accepted, tried.settled[i], start))
+                )
                 end = code.where(switching, tried.end[i], tried.settled[i])
                 for j, value in enumerate([end, *tried.bends(i)]):
                     code.store(at.curves + 4 * i + j, value)
@@ -187,14 +195,10 @@ class _Step(_Writer):
         """How far an argument moves in this step, as a multiple of what is allowed."""
         code = self.code
         high, low = (self._top(pace.argument, it, self._state)[0] for it in (lambda it: it, Value.__neg__))
-        ends = [high, -low]
-        if pace.factor is None:
-            return code.finite_or_zero((ends[0] - ends[1]) * (1 / WIDEST_ANGLE))
         [factor] = self.values([pace.factor], self.y.__getitem__)
-        ends = [(code.apply("log", abs(it)) if pace.logarithmic else it) * factor for it in ends]
-        far = FAR_FOR_POWERS if pace.logarithmic else FAR
-        first, second = (code.apply("max", -far, code.apply("min", far, it)) for it in ends)
-        return code.finite_or_zero((first - second) * (1 / WIDEST_EXPONENT))
+        ends = [(code.apply("log", abs(it)) if pace.logarithmic else it) * factor for it in (high, -low)]
+        first, second = (code.apply("max", -pace.far, code.apply("min", pace.far, it)) for it in ends)
+        return code.where(code.test(">", self.h, SHORTEST_PACED), code.finite_or_zero(first - second), 0)
 
 
 class _Look(_Writer):

@@ -8,6 +8,7 @@ and the last stage is the error estimate.
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+from oncourse.dosing.solver.elementary import rough_power
 from oncourse.dosing.solver.lanes import Value
 from oncourse.dosing.solver.slopes import Dual
 
@@ -75,31 +76,31 @@ def attempt(
         point = [_combine(y[i], a, [k[i] for k in stages]) for i in range(n)]
         right = equations(point, t + h * node) if stages else [dual.value for dual in duals]
         for i in range(n):
-            right[i] = _combine(right[i], [per_h * it for it in c], [k[i] for k in stages])
+            # The sum is ready before the equations are, which keeps it off the longest chain of operations.
+            right[i] += _combine(code.number(0), c, [k[i] for k in stages]) * per_h
             if d and n in duals[i].slopes:
                 right[i] += duals[i].slopes[n] * (h * d)
         stages.append(_substitute(matrix, order, right))
     new = [point[i] + stages[-1][i] for i in range(n)]
 
-    error, valid, settled = code.number(0), code.test(">", h, 0), []
+    bounded = code.test("<", sum(map(abs, new), code.number(0)), BLOWN_UP)
+    error, valid, settled = code.number(0), code.both(code.test(">", h, 0), bounded), []
     for i in range(n):
-        allowed = (code.apply("max", abs(y[i]), abs(new[i])) + floors[i]) * tolerance
-        error = code.apply("max", abs(stages[-1][i]) / allowed, error)
-        valid = code.both(valid, code.test("<", abs(new[i]), BLOWN_UP))
+        # All but the product can be worked out while the last stage is still being solved.
+        weight = 1 / code.apply("max", abs(y[i]) + floors[i], abs(point[i]))
+        error = code.apply("max", abs(stages[-1][i]) * weight, error)
         # With a small or negative pivot, an implicit step damps what should grow, or jumps over a pole.
         valid = code.both(valid, code.test("<", abs(matrix[i][i] * per_h - GAMMA), GAMMA * 1.000001))
         overshot = code.both(code.test(">", y[i], 0), code.test(">", new[i], -floors[i] * tolerance))
         vanished = code.both(overshot, code.test("<", new[i], NEGLIGIBLE))
         settled.append(code.where(vanished, 0, new[i]))
-    return Attempt(y, new, settled, stages, code.where(valid, error, 1e3))
+    return Attempt(y, new, settled, stages, code.where(valid, error * (1 / tolerance), 1e3))
 
 
 def growth(error: Value) -> Value:
     """The next step as a multiple of one that made this error."""
     code = error.code
-    # error^(-3/16) is close to the textbook error^(-1/5), and needs only square roots.
-    fourth = code.apply("sqrt", code.apply("sqrt", error + 1e-12))
-    factor = code.apply("sqrt", code.apply("sqrt", fourth)) * 0.85 / fourth
+    factor = rough_power(error, 0.85)  # close to the textbook error^(-1/5), and far quicker
     return code.apply("max", 0.15, code.apply("min", 8, factor))
 
 
@@ -131,7 +132,7 @@ def _substitute(factors: Matrix, order: list[int], right: list[Value]) -> list[V
         for j in filter(factors[i].__contains__, order[:position]):
             x[i] -= factors[i][j] * x[j]
     for position, i in reversed(list(enumerate(order))):
-        for j in filter(factors[i].__contains__, order[:position:-1]):
-            x[i] -= factors[i][j] * x[j]
         x[i] *= factors[i][i]
+        for j in filter(factors[i].__contains__, order[:position:-1]):
+            x[i] -= factors[i][j] * factors[i][i] * x[j]
     return x
