@@ -22,6 +22,7 @@ nav:
       - Commands: commands.md
       - Python: python.md
       - Study file: study-file.md
+      - Records as they really are: records.md
       - Model file: model-file.md
       - Equations: equations.md
       - Tables: tables.md

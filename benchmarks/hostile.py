@@ -158,12 +158,18 @@ def informative_blanks(rng):
     return table.assign(a=coin(rng, 0.8 - 2.0 * frail), z=table["z"].where(~frail)), study()
 
 
-def non_linear(rng):
-    def frailty(table):
-        return 0.8 * (np.abs(table["z"]) > 1) + 0.7 * np.tanh(2 * table["x"] * table["z"])
-
+def confounded(rng, frailty):
     table = cohort(rng, frailty)
-    return table.assign(a=coin(rng, 0.5 - 1.8 * frailty(table))), study()
+    return table.assign(a=coin(rng, 0.6 - 1.8 * frailty(table))), study()
+
+
+def non_linear(rng):
+    return confounded(rng, lambda t: 0.8 * (np.abs(t["z"]) > 1) + 0.7 * np.tanh(2 * t["x"] * t["z"]))
+
+
+def non_linear_edge(rng):
+    """The frail lie outside a circle, an edge that no term of the models has."""
+    return confounded(rng, lambda t: 1.0 * (t["x"] ** 2 + t["z"] ** 2 > 1.4))
 
 
 DESIGNS = {
@@ -171,7 +177,7 @@ DESIGNS = {
     for each in (
         *(late_dated, late_undated, late_declared, competing, competing_declared),
         *(clusters, clusters_declared, hospital_habits, weighted, one_site, one_arm, one_arm_misstated),
-        *(rare_option, heavy_ties, informative_blanks, non_linear),
+        *(rare_option, heavy_ties, informative_blanks, non_linear, non_linear_edge),
     )
 }
 

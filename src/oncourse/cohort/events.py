@@ -81,7 +81,7 @@ def event_name(outcome: Outcome) -> str:
         return ""
     if event.name:
         return DEATH if fold(event.name) == DEATH else event.name
-    codes = [text.strip("* ") for text in (*event.values, *event.competing)]
+    codes = [*(text.strip("* ") for text in event.values), *event.competing]
     words = [text for text in codes if text and number(text) is None and truth(text) is None]
     names = f"{event.column} {outcome.time}"
     deadly = all(DEAD.fullmatch(fold(text)) for text in words) if words else named(names, DEATH_NAMES)

@@ -23,7 +23,7 @@ from oncourse.qlearning.policy import Policy
 # The folds are drawn at least this often, for a cohort of up to that size.
 REPEATS_UP_TO = ((500, 3), (10_000, 2))
 # Then they are drawn again until another seed would move the gain by about this share of its standard error,
-STEADY = 0.225
+STEADY = 0.24
 # but no more often than this, and than makes this many patients in all.
 MOST_REPEATS, MOST_PATIENTS = 8, 30_000
 # A prelude with fewer patients than this gets no models of its own.

@@ -25,7 +25,8 @@ from oncourse.survival.buckley_james import solve
 
 USUAL = 0
 """Usual care is the first policy of every list."""
-INTEGRAL_STEPS = 8
+# e(u) is constant between this many quantiles of the times of censoring.
+INTEGRAL_STEPS = 10
 # Earlier stages' models are fitted to scores whose weights are capped here, which keeps them steady.
 TRAINING_CAP = 5.0
 
@@ -71,11 +72,19 @@ class _Stage:
         self.factor = (self.choice[:, : self.size] == self.action) / given
         self.factor[USUAL] = 1.0
         self.factor /= known.decides(self.features[: self.size])
-        until = segment.until
-        self.grid = segment.start + np.linspace(0, 1, INTEGRAL_STEPS + 1)[:, None] * (until - segment.start)
-        self.grid[-1] = until
-        self.inverse = np.ones((1, self.size))
-        if segment.lost.any():
+        # The grid owes nothing to a patient's own end, or the integral would be no martingale where times are tied.
+        times = known.segment.end[known.segment.lost]
+        cuts = (
+            np.quantile(times, np.linspace(0, 1, 2 * INTEGRAL_STEPS + 1), method="lower")
+            if len(times)
+            else np.zeros(2)
+        )
+        edges, first = np.unique(cuts[:-1:2], return_index=True)
+        self.middles = cuts[1::2][first]
+        self.grid = np.clip(np.r_[0, edges[1:], np.inf][:, None], segment.start, segment.until)
+        self.lost_in = np.where(segment.lost, np.searchsorted(edges[1:], segment.end, side="right"), -1)
+        self.inverse = np.ones(self.grid.shape)
+        if len(times):
             self.inverse = 1 / known.followed(segment, self.features[: self.size], self.grid)
 
     def back(self, target: Floats, score: Floats, reward: Floats, cap: float) -> tuple[Floats, Floats]:
@@ -109,13 +118,15 @@ class _Stage:
             columns = Bases.of(terms, self.features, np.full(len(self.start), option)).columns()
             q += goal.full * outlook.expect(columns, np.zeros(len(self.start)), goal.left(self.start))
 
-        target[:, segment.lost] = score[:, segment.lost] = expect(
-            outlook, segment, given, segment.end, segment.lost
-        )
-        score *= self.inverse[-1]
-        for j in range(len(self.inverse) - 1):
-            middle = (self.grid[j] + self.grid[j + 1]) / 2
-            score -= expect(outlook, segment, given, middle) * (self.inverse[j + 1] - self.inverse[j])
+        target[:, segment.lost] = expect(outlook, segment, given, segment.end, segment.lost)
+        score *= self.inverse[-1] * ~segment.lost
+        for j, middle in enumerate(self.middles):
+            # dM / G, for the martingale M of censoring.
+            change = (self.lost_in == j) * self.inverse[-1] - (self.inverse[j + 1] - self.inverse[j])
+            rows = change != 0
+            score[:, rows] += change[rows] * expect(
+                outlook, segment, given, np.maximum(middle, segment.start), rows
+            )
         return terms[0] + terms[2]
 
     def _regress(self, target: Floats, plug_in: Floats, terms: Terms) -> Floats:
@@ -132,7 +143,7 @@ class _Stage:
             propensity = self.known.propensity
             steering = propensity.model.atoms[1:] + design.features.shape[1] * np.array([1, 0, 0, 1, 0, 0])
             features = np.hstack([features, self.steering])
-            terms += Terms(steering, np.ones((len(steering), design.options)), np.full(len(steering), 10.0))
+            terms += Terms(steering, np.ones((len(steering), design.options)), np.ones(len(steering)))
             terms += fit_pilot(design, Location(left[USUAL, self.train], self.known.weight)).terms
         fit = solve(
             terms.columns(features[: self.size], self.action), left, None, self.weight, ridge=terms.ridge

@@ -7,6 +7,7 @@ import numpy as np
 
 from oncourse.arrays import Floats
 from oncourse.glm.atoms import Shape, evaluate, linear_atoms, surface
+from oncourse.glm.design import BINS, Design
 from oncourse.glm.strata import ALPHA, ROUNDS, STEP_PRECISION, Strata
 from oncourse.glm.terms import FLAT, Terms
 
@@ -15,6 +16,11 @@ CONVERGED = 1e-9
 """The gain in log likelihood that one more Newton step may promise."""
 INTERCEPT_PRECISION = 0.01
 """It keeps the log odds of a class that nobody has finite."""
+SURFACES, SURFACE_FEATURES = 2, 8
+GRID = -1.8, -0.9, 0.0, 0.9, 1.8
+"""Where bumps are centred, in standard deviations."""
+BUMP_PRECISION, STEP_IN_SURFACE = 0.4, 2.5
+"""Prior precisions, on the log odds. They are light: a value loses less by noise here than by bias."""
 POCKET_FEATURES = 16
 POCKET_PATIENTS = 10_000
 
@@ -48,7 +54,7 @@ def fit_multinomial(strata: Strata, observed: Floats, weight: Floats, rare: floa
     Where the fit gives a class a chance under `rare`, pairs of features are searched as well.
     """
     from oncourse.glm.pilot import fit_pilot
-    from oncourse.glm.scales import Logit
+    from oncourse.glm.scales import Logit, sigmoid
 
     design, classes = strata.design, observed.shape[1]
     codes = np.eye(classes)
@@ -57,6 +63,9 @@ def fit_multinomial(strata: Strata, observed: Floats, weight: Floats, rare: floa
         pilot = fit_pilot(design, Logit(observed[:, outcome], weight))
         chosen = pilot.terms
         terms += Terms(chosen.atoms, chosen.codes * codes[outcome], chosen.ridge * pilot.information)
+        terms += _surfaces(
+            design, chosen.atoms, (observed[:, outcome], sigmoid(pilot.eta), weight), codes[outcome]
+        )
     for attempt in itertools.count():
         model = fit_terms(terms, design.features, observed, weight)
         chance = model.probabilities(design.features)
@@ -69,6 +78,48 @@ def fit_multinomial(strata: Strata, observed: Floats, weight: Floats, rare: floa
         else:
             break
     return model
+
+
+def _surfaces(design: Design, atoms: Floats, fit: tuple[Floats, Floats, Floats], code: Floats) -> Terms:
+    """A grid of bumps and steps over each of the few pairs of features whose joint effect is plainly not a plane.
+
+    A sparse choice of terms leaves out much that is each too small to choose, and that biases a value if
+    the outcome follows it too. `fit` is what was observed, its fitted chance, and the weights.
+    """
+    from scipy.special import chdtrc
+
+    observed, chance, weight = fit
+    edges, bins = design.bins
+    curved = atoms[(atoms[:, 1] > Shape.LINE) | (atoms[:, 4] != Shape.ONE)]
+    used = np.concatenate(
+        [curved[:, 0], curved[curved[:, 4] != Shape.ONE, 3], atoms[:, 0], np.arange(len(edges))]
+    )
+    features = [j for j in dict.fromkeys(used.astype(int).tolist()) if len(np.unique(edges[j])) > 3][
+        :SURFACE_FEATURES
+    ]
+    products = {frozenset(row) for row in curved[curved[:, 4] != Shape.ONE][:, [0, 3]].astype(int).tolist()}
+    pairs, evidence = list(itertools.combinations(features, 2)), {}
+    for j, k in pairs:
+        cells = bins[:, j] // 2 * BINS + bins[:, k] // 2
+        residual, variance = (
+            np.bincount(cells, weight * each) for each in (observed - chance, chance * (1 - chance))
+        )
+        p_value = chdtrc((variance > 0).sum() - 3, np.sum(residual**2 / (variance + 0.5)))
+        if p_value < ALPHA / len(pairs) or {j, k} in products or {j, k} <= set(curved[:, 0].tolist()):
+            evidence[j, k] = p_value
+    rows: list[tuple[float, ...]] = []
+    for j, k in sorted(evidence, key=evidence.__getitem__)[:SURFACES]:
+        rows += [(j, Shape.BUMP, a, k, Shape.BUMP, b) for a, b in itertools.product(GRID, GRID)]
+        rows += [
+            (j, Shape.ABOVE, a, k, Shape.ABOVE, b)
+            for a, b in itertools.product(edges[j, 1::2], edges[k, 1::2])
+        ]
+        rows += [(each, Shape.ABOVE, a, 0, 0, 0) for each in (j, k) for a in edges[each]]
+    return Terms(
+        np.array(rows, float).reshape(-1, 6),
+        np.tile(code, (len(rows), 1)),
+        np.array([BUMP_PRECISION if row[1] == Shape.BUMP else STEP_IN_SURFACE for row in rows]),
+    )
 
 
 def _softmax(eta: Floats) -> Floats:

@@ -131,15 +131,20 @@ class Nuisances:
         died = self.segment.cohort.event[self.segment.rows]
         view = self.view("censoring_formula")
         if view.by_formula:
-            # As written, to match DTRreg. It shapes the policy alone, which the evaluation then puts to the test.
-            model = fit_linear(view.design.features, np.eye(2)[1 * died], self.weight)
-            return model.probabilities(view.design.features)[:, 1]
+            return self.as_written(view, np.eye(2)[1 * died])[:, 1]
         features = np.column_stack([view.design.features, view.design.given[:, 1:]])
         with self._calibrating("who was seen to die"):
             model = fit_share(
                 features, view.encoder.factors, self.segment.cohort.take(self.segment.rows), died
             )
         return model.probabilities(features)[:, 1]
+
+    def as_written(self, view: View, observed: Floats) -> Floats:
+        """A formula's own fitted probabilities, unchecked, with which `dwols` matches DTRreg.
+
+        They shape a policy alone. Positivity and the value never rest on them.
+        """
+        return fit_linear(view.design.features, observed, self.weight).probabilities(view.design.features)
 
     def _usual_care(self, observed: Floats, weight: Floats) -> tuple[View, Multinomial]:
         """By the stage's formula if there is one and the counts bear it out, and else by chosen terms."""

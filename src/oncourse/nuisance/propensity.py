@@ -70,7 +70,7 @@ def support(design: Design, side: int, patients: float) -> Floats:
         beyond = x > furthest
         # The chance that none of those beyond got it, were it given at random, against the number of looks.
         surprise = patients * beyond.mean(axis=0) * -np.log1p(-min(given.mean(), 0.999))
-        telling = surprise > 3 + np.log(2 * reach.size + 1)
+        telling = surprise > 5 + np.log(2 * reach.size + 1)
         nearest = np.where(beyond[:, telling], x[:, telling], np.inf).min(axis=0)
         reach[option, telling] = (furthest[telling] + nearest) / 2
     return np.asarray(side * reach)

@@ -101,6 +101,8 @@ class Dwols(Linear):
     censoring: ClassVar[Literal["impute", "weight", "complete"]] = "complete"
 
     def _weight(self, problem: Problem) -> Floats:
-        inverse = problem.design.given.any(axis=0) / np.maximum(problem.known.chance, 1e-6)
+        known, view = problem.known, problem.known.view("treatment_formula")
+        propensity = known.as_written(view, problem.design.given) if view.by_formula else known.chance
+        inverse = problem.design.given.any(axis=0) / np.maximum(propensity, 1e-6)
         balance: Floats = (inverse * problem.design.given).sum(axis=1) / inverse.sum(axis=1)
         return problem.weight * balance
