@@ -281,6 +281,7 @@ def branching(model):
     ("change", "name"),
     [
         (lambda model: add(event(model, "A < 2", A="3").createDelay, Math=math("1")), "a delay, 'surgery'"),
+        (lambda model: (event(model, "time > 1", "a", V="1"), event(model, "time > 1", A="1")), "may resize"),
         (lottery, "left to chance.*'heads' and 'tails'"),
         (lambda model: add(model.createAlgebraicRule, Math=math("A - B")), "algebraic rule"),
         (lambda model: add(model.createConstraint, Math=math("A > 0")), "constraint"),

@@ -59,8 +59,8 @@ def by_scipy(clear, kill, follow, level, top):
 
 
 @pytest.mark.parametrize("days", [[DAYS], range(1, DAYS + 1)])
-def test_states_nadirs_and_crossings_of_a_switching_stiff_model(days, count=24):
-    rng, model = np.random.default_rng(0), dosing.load_model(MODEL)
+def test_states_nadirs_and_crossings_of_a_switching_stiff_model(days):
+    rng, model, count = np.random.default_rng(0), dosing.load_model(MODEL), 24
     columns = {name: np.exp(rng.uniform(*np.log(span), count)) for name, span in PARAMETERS.items()}
     model.watched = [model.parsed("0.8 - M", "watched")]
     batch = Batch(model, columns, count)

@@ -190,3 +190,28 @@ def test_functions_of_a_state_that_stands_still_are_exact():
         model_of({"x": 0, "n": 3}, {"x": "(2^n == 8) + (10^n == 1000)*min(abs(n), ceil(n/4))", "n": 0})
     )
     assert found.x.item() == pytest.approx(200)
+
+
+def test_a_floor_can_hold_a_state_on_a_whole_number():
+    found = last_day(model_of({"x": 0, "sum": 0}, {"x": "1.25 - floor(x)", "sum": "floor(x)"}, 10))
+    assert [found.x.item(), found["sum"].item()] == pytest.approx([2, 10.5], 1e-4)
+
+
+def test_sides_that_differ_only_by_rounding_do_not_stall_a_solve():
+    model = model_of({"x": 1, "y": 1}, {"x": "r*x", "y": "r*y/3*3"}, parameters={"r": 1})
+    model.watched = [model.parsed("max(x, y)", "watched")]
+    rates = np.random.default_rng(0).uniform(0.01, 0.1, 50)
+    batch = Batch(model, {"r": rates}, 50)
+    batch.advance(Schedules.standard(model, 50), np.array([100]))
+    assert batch.peaks[:, 0] == pytest.approx(np.exp(100 * rates), 1e-3)
+
+
+def test_a_switch_that_has_chattered_stays_sharp_as_its_sides_shrink():
+    # x is held on y until day 1. Both then fall by e^20, x the further, and x is back above y on day 31.
+    equations = {
+        "x": "if(t < 1, if(x > y, -1, 1)*x, if(t < 21, -1.1*x, 0.2*x))",
+        "y": "-y*(t > 1)*(t < 21)",
+        "above": "(x > y)*(t > 2)",
+    }
+    found = last_day(model_of({"x": 1e12, "y": 1e12, "above": 0}, equations, 40))
+    assert found.above.item() == pytest.approx(9, 1e-3)

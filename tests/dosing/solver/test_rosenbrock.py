@@ -22,7 +22,9 @@ def last_day(model):
 
 def test_fixed_steps_converge_with_order_five():
     # x = 1/(2 - sin t) and y = ln(2/(2 - sin t)): non-linear, coupled and time-dependent.
-    program = write_program(model_of({"x": 0.5, "y": 0}, {"x": "cos(t)*x*exp(y)/2", "y": "cos(t)*x"}), [])
+    program = write_program(
+        model_of({"x": 0.5, "y": 0}, {"x": "cos(t)*x*exp(y)/2", "y": "cos(t)*x"}), [], 1e-3
+    )
     step = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p)(machine.address_of(program.step))
     errors = []
     for count in (8, 16, 32):
@@ -92,6 +94,6 @@ def test_no_name_from_the_model_reaches_the_code():
     model = model_of(
         {"Zebra": 1}, {"Zebra": "-Quagga*Okapi"}, parameters={"Quagga": 1}, definitions={"Okapi": "Zebra"}
     )
-    program = write_program(model, model.equations)
+    program = write_program(model, model.equations, 1e-3)
     text = program.step + program.look
     assert not [name for name in ("Zebra", "Quagga", "Okapi") if name in text]

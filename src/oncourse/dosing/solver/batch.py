@@ -118,12 +118,10 @@ class Batch:
 
 
 def _compile(model: Model, watch: bool) -> _Compiled:
-    step, look, layout, graph = write_program(model, model.watched if watch else [])
+    step, look, layout, graph = write_program(model, model.watched if watch else [], _least(model))
     changes, events = [event.changes for event in model.events.values()], model.spec.events.values()
     logic = Logic(
         np.array([switch.kind for switch in graph.switches], np.int64),
-        graph.steering,
-        _least(model),
         np.cumsum([0, *map(len, changes)], dtype=np.int64),
         np.array([model.states.index(state) for each in changes for state in each], np.int64),
         np.array([event.persistent for event in events], bool),

@@ -29,8 +29,6 @@ from oncourse.dosing.solver.layout import (
 FIRST_STEP = 5e-4  # days, after any jump in the states
 # Events never settle if they fire this often at one instant, or if one comes round again within these days.
 MAX_FIRINGS, SHORTEST_RETURN = 1000, 1e-6
-# A switch that drives its own gap back at once is given this much play, as a share of its sides.
-PLAY = 2e-5
 # Beyond these, a floor is not followed from one whole number to the next.
 MAX_COUNT, MAX_TICK = 1e4, 1e15
 
@@ -121,12 +119,9 @@ def finish_step(look: int, at: Layout, block: Floats, lane: int, crossed: Floats
 @kernel
 def _hold(at: Layout, logic: Logic, block: Floats, lane: int, j: int, span: float, smooth: bool) -> None:
     """Give switch j the value that its gap now has, and the range in which that stands."""
-    kind, gap, size, now = (
-        logic.kinds[j],
-        block[at.gaps + j, lane],
-        block[at.sizes + j, lane],
-        block[NOW, lane],
-    )
+    kind, gap, now = logic.kinds[j], block[at.gaps + j, lane], block[NOW, lane]
+    chatters = span > 0 and now - block[at.flipped + j, lane] <= 1e-6 * span
+    block[at.flipped + j, lane] = np.inf if chatters else now
     if kind == Kind.TICK or kind == Kind.COUNT:
         most = MAX_TICK if kind == Kind.TICK else MAX_COUNT
         if gap >= most:
@@ -137,7 +132,7 @@ def _hold(at: Layout, logic: Logic, block: Floats, lane: int, j: int, span: floa
             held = low = np.floor(gap)
             high = np.nextafter(held + 1, -np.inf)
     elif kind == Kind.EQUAL:
-        blur = block[at.blurs + j, lane] + 1e-14 * size
+        blur = block[at.blurs + j, lane]
         # A gap that came smoothly from the other side of 0 was 0 on the way.
         passed = (
             smooth and block[at.held + j, lane] == 0 and (gap > 0) == (block[at.lows + j, lane] == -np.inf)
@@ -150,14 +145,11 @@ def _hold(at: Layout, logic: Logic, block: Floats, lane: int, j: int, span: floa
         else:
             held, low, high = 0.0, -np.inf, np.nextafter(-blur, -np.inf)
     else:
-        chatters = span > 0 and j < logic.steering and now - block[at.flipped + j, lane] <= 1e-6 * span
-        block[at.flipped + j, lane] = np.inf if chatters else now
-        play = PLAY * (size + logic.least) if chatters else 0.0
         edge = np.nextafter(0.0, 1.0) if kind == Kind.ABOVE else 0.0
         if gap >= edge:
-            held, low, high = 1.0, edge - play, np.inf
+            held, low, high = 1.0, edge, np.inf
         else:
-            held, low, high = 0.0, -np.inf, np.nextafter(edge + play, -np.inf)
+            held, low, high = 0.0, -np.inf, np.nextafter(edge, -np.inf)
     block[at.held + j, lane], block[at.lows + j, lane], block[at.highs + j, lane] = held, low, high
 
 

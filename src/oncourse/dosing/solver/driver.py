@@ -39,7 +39,7 @@ def drive(
     days: Floats,
     out: Floats,
 ) -> tuple[int, float]:
-    """Take each patient from day `begin` through `days`, writing the states on those days to `out`.
+    """Take every patient from day `begin` through `days`, writing the states on those days to `out`.
 
     Patient p gets rows spans[p, 0] to spans[p, 1] of `times` and `doses`. `carried` holds their own rows
     of the block and the step size, and is updated. `failed` gets the day on which a solve broke down.

@@ -57,12 +57,13 @@ class Graph:
         self._switches: dict[Switch, int] = {}
         self._paces: dict[Pace, None] = {}
         self.equations = self._read(model.equations)
-        self.steering = len(self._switches)  # so many, from the first, act on the equations
+        self.branching = bool(self._switches)
         self.watched = self._read(watched)
         events = model.events.values()
-        self.triggers = [self._truth(it) for it in self._read([event.when for event in events])]
         self.priorities = self._read([event.priority for event in events])
         self.changes = self._read([value for event in events for value in event.changes.values()])
+        self.pliant = len(self._switches)  # so many may be given play; the rest only trigger events
+        self.triggers = [self._truth(it) for it in self._read([event.when for event in events])]
         self.switches, self.paces = list(self._switches), list(self._paces)
         self.resting = [name for name in model.states if self._motion_of(name) == Motion.STILL]
         moving = (TIME, *model.states, *model.definitions)

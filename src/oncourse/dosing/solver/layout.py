@@ -33,7 +33,7 @@ class Layout(NamedTuple):
     held: int  # the value of each switch, which stands while its gap is from `lows` to `highs`
     lows: int
     highs: int
-    flipped: int  # the day on which each last did, or infinity once it has chattered
+    flipped: int  # the day on which each last did, or infinity once it has flipped straight back
     triggered: int  # whether each event's condition held when last seen
     fired: int  # the day on which each last did
 
@@ -48,7 +48,6 @@ class Layout(NamedTuple):
     seen_states: int  # what `look` writes
     seen: int  # as for `tops`
     gaps: int
-    sizes: int
     blurs: int  # how much rounding can move each gap
     triggers: int
     priorities: int
@@ -61,7 +60,7 @@ def lay_out(
 ) -> Layout:
     own = [states, watched, *[switches] * 4, events, events]
     pending = [4 * states, watched + switches, watched + switches]
-    seen = [states, watched + switches, *[switches] * 3, events, events, changes]
+    seen = [states, watched + switches, switches, switches, events, events, changes]
     return Layout(*accumulate([*own, states, constants, drugs, *pending, *seen], initial=HEAD))
 
 
@@ -69,8 +68,6 @@ class Logic(NamedTuple):
     """A model's switches and events, for the driver."""
 
     kinds: Ints
-    steering: int  # so many switches, from the first, act on the equations
-    least: float  # the size of a quantity that hardly counts
     edges: Ints  # event e makes changes edges[e] up to edges[e + 1]
     targets: Ints  # the state that each change sets
     persistent: Bools

@@ -35,6 +35,8 @@ from oncourse.dosing.solver.within import Curve, top
 # Days: no pace holds a step below this, or a power of something that starts at 0 could never begin.
 SHORTEST_PACED = 1e-8
 HUGE = 1e300
+# A switch that has flipped straight back gets this much play, as a share of its sides, so that time moves on.
+PLAY = 2e-5
 
 
 class Program(NamedTuple):
@@ -44,15 +46,19 @@ class Program(NamedTuple):
     graph: Graph
 
 
-def write_program(model: Model, watched: Sequence[Expression]) -> Program:
+def write_program(model: Model, watched: Sequence[Expression], least: float) -> Program:
+    """`least` is the size of a quantity that hardly counts."""
     graph = Graph(model, watched)
     groups = model.states, watched, graph.switches, model.events, graph.changes, graph.constants, model.drugs
     layout = lay_out(*map(len, groups))
-    return Program(_Step(model, graph, layout).write(), _Look(model, graph, layout).write(), layout, graph)
+    return Program(
+        _Step(model, graph, layout, least).write(), _Look(model, graph, layout, least).write(), layout, graph
+    )
 
 
 class _Writer:
-    def __init__(self, model: Model, graph: Graph, layout: Layout) -> None:
+    def __init__(self, model: Model, graph: Graph, layout: Layout, least: float) -> None:
+        self.least = least
         self.model, self.graph, self.at, self.code = model, graph, layout, Code()
         self.y = self.load(layout.states, layout.peaks)
         self.t = self.code.load(NOW)
@@ -79,9 +85,14 @@ class _Writer:
         """A gap that is undefined counts as far below 0, since a comparison with NaN is false."""
         return self.code.apply("min", self.code.apply("max", gap, -HUGE), HUGE)
 
-    def overstep(self, switch: int, gap: Value) -> Value:
-        low, high = self.ranges[switch]
-        return self.code.apply("max", self.bounded(gap) - high, low - self.bounded(gap))
+    def overstep(self, j: int, gap: Value, size: Value) -> Value:
+        """How far the gap of switch j is out of its range."""
+        code, switch, (low, high) = self.code, self.graph.switches[j], self.ranges[j]
+        beyond = code.apply("max", self.bounded(gap) - high, low - self.bounded(gap))
+        if j >= self.graph.pliant or switch.gap.motion < Motion.FREE or switch.kind == Kind.EQUAL:
+            return beyond
+        chattered = code.test(">", code.load(self.at.flipped + j), HUGE)
+        return beyond - code.where(chattered, code.finite_or_zero(size + self.least) * PLAY, 0)
 
 
 class _Step(_Writer):
@@ -99,12 +110,14 @@ class _Step(_Writer):
         accepted = code.test("<=", error, 1)
 
         peaks = self.load(at.peaks, at.held)
-        tops = [self._top(term, lambda it: it, self._settled_state) for term in self.graph.watched]
+        tops = [self._top([term], lambda it: it, self._settled_state) for term in self.graph.watched]
         crossing = switching = NO_LANES
         for peak, (value, _) in zip(peaks, tops, strict=True):
             crossing = code.either(crossing, code.both(code.test("<=", peak, 0), code.test(">", value, 0)))
         for j, switch in enumerate(self.graph.switches):
-            tops.append(self._top(switch.gap, functools.partial(self.overstep, j), self._state))
+            tops.append(
+                self._top([switch.gap, switch.size], functools.partial(self.overstep, j), self._state)
+            )
             switching = code.either(switching, code.test(">", tops[-1][0], 0))
         crossing = code.either(crossing, switching)
         pending = code.both(accepted, crossing)
@@ -157,7 +170,7 @@ class _Step(_Writer):
 
         def change(point: list[Value], day: Value) -> list[Value]:
             found = self.values(equations, [*point, day].__getitem__)
-            if self.graph.steering:
+            if self.graph.branching:
                 # A branch may be undefined past the switch that guards it. Steps then shrink up to the
                 # switch, and one too short to matter crosses it.
                 short = code.test("<", self.h, self.t * 1e-12 + 1e-9)
@@ -180,21 +193,20 @@ class _Step(_Writer):
         return code.where(code.test(">", value, lowest), code.apply("max", 0, value), value)
 
     def _top(
-        self, term: Term, shape: Callable[[Value], Value], state: Callable[[int, Value | float], Value]
+        self, terms: list[Term], shape: Callable[..., Value], state: Callable[[int, Value | float], Value]
     ) -> tuple[Value, Value]:
-        """The greatest value of a convex function of a term in this step, and the share at which it is."""
+        """The greatest value in this step of a function of terms that is convex in the first, and its share."""
 
         def quantity(share: Value | float) -> Value:
             day = self.later if share == 1 else self.t if share == 0 else self.t + self.h * share
-            [value] = self.values([term], lambda i: state(i, share) if i < len(self.y) else day)
-            return shape(value)
+            return shape(*self.values(terms, lambda i: state(i, share) if i < len(self.y) else day))
 
-        return top(quantity, straight=term.motion <= Motion.STEADY)
+        return top(quantity, straight=terms[0].motion <= Motion.STEADY)
 
     def _haste(self, pace: Pace) -> Value:
         """How far an argument moves in this step, as a multiple of what is allowed."""
         code = self.code
-        high, low = (self._top(pace.argument, it, self._state)[0] for it in (lambda it: it, Value.__neg__))
+        high, low = (self._top([pace.argument], it, self._state)[0] for it in (lambda it: it, Value.__neg__))
         [factor] = self.values([pace.factor], self.y.__getitem__)
         ends = [(code.apply("log", abs(it)) if pace.logarithmic else it) * factor for it in (high, -low)]
         first, second = (code.apply("max", -pace.far, code.apply("min", pace.far, it)) for it in ends)
@@ -218,18 +230,19 @@ class _Look(_Writer):
             return self.values(terms, point.__getitem__)
 
         gaps = here([switch.gap for switch in graph.switches])
+        sizes = here([switch.size for switch in graph.switches])
         blurs = [
-            abs(self.values([switch.gap], lambda i: point[i] * (1 + 1e-12))[0] - gap)
+            abs(self.values([switch.gap], lambda i: point[i] * (1 + 1e-12))[0] - gap) + size * 1e-14
             if switch.kind == Kind.EQUAL
             else code.number(0)
-            for switch, gap in zip(graph.switches, gaps, strict=True)
+            for switch, gap, size in zip(graph.switches, gaps, sizes, strict=True)
         ]
         seen = [
             *point[:-1],
             *here(graph.watched),
-            *(self.overstep(j, gap) for j, gap in enumerate(gaps)),
+            *map(self.overstep, range(len(gaps)), gaps, sizes),
             *map(self.bounded, gaps),
-            *map(code.finite_or_zero, [*here([switch.size for switch in graph.switches]), *blurs]),
+            *map(code.finite_or_zero, blurs),
             *here([*graph.triggers, *graph.priorities, *graph.changes]),
         ]
         for row, value in zip(range(at.seen_states, at.rows), seen, strict=True):

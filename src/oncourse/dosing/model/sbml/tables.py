@@ -180,6 +180,15 @@ class _Reader:
             self.definitions[name] = f"{amount}/{size}"
             for event in self.events.values():
                 if name in event["set"]:
+                    rivals = [
+                        it for it in self.events.values() if it is not event and it["when"] == event["when"]
+                    ]
+                    if event["values_from_trigger"] and any(
+                        size in it["set"] or size in self.definitions for it in rivals
+                    ):
+                        self.refuse(
+                            f"an event that sets {name!r} at the instant when another may resize its compartment"
+                        )
                     event["set"][amount] = f"{event['set'].pop(name)}*{size}"
             if name in changes:
                 changes[amount] = f"{size}*{changes.pop(name)} + {name}*{changes.get(size, 0)}"
