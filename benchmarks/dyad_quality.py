@@ -12,7 +12,7 @@ import oncourse
 from oncourse.evaluate.twin import evaluate_twin
 from oncourse.evaluate.twin_accuracy import accuracy
 from oncourse.parallel import Workers
-from oncourse.qlearning.dql import Dql
+from oncourse.qlearning.learners.dql import Dql
 from oncourse.synthetic.oropharynx import as_values, oropharynx
 from oncourse.twin import Twin, forecast
 from oncourse.twin.courses import Plan

@@ -14,7 +14,7 @@ import pandas as pd
 from scipy.special import expit
 
 import oncourse
-from oncourse.evaluate.worth import appraise
+from oncourse.evaluate.value import estimate_value
 from oncourse.parallel import Workers
 from oncourse.qlearning.induction import prepared, stages_of
 from oncourse.qlearning.registry import DEFAULT, build
@@ -188,7 +188,7 @@ def replicate(design, number):
         loaded = prepared(oncourse.load(content, data=table))
     except oncourse.InputError:
         return "refused", np.nan
-    result = appraise(stages_of(loaded), build(DEFAULT, {}), 0, Workers())
+    result = estimate_value(stages_of(loaded), build(DEFAULT, {}), 0, Workers())
     gain = result["value"]["gain"]
     return result["verdict"], float(gain["lower"] <= 0 <= gain["upper"])
 

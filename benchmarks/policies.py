@@ -15,14 +15,15 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from forest import Forest
+from tuning_designs import DESIGNS
 
 import oncourse
-from oncourse.evaluate.worth import appraise
+from oncourse.evaluate.value import estimate_value
 from oncourse.nuisance.segment import in_canonical_order
 from oncourse.parallel import Workers
 from oncourse.qlearning.induction import stages_of
 from oncourse.qlearning.registry import LEARNERS
-from oncourse.synthetic.scenarios import REPORTING, SCENARIOS
+from oncourse.synthetic.scenarios import SCENARIOS as REPORTING
 
 PEERS = ["ipcw", "dwols", "forest"]
 # Replicates are numbered from here, so that they are none of the seeds that were tuned on.
@@ -32,7 +33,7 @@ FIRST_SEED = 1000
 @functools.cache
 def truth(design):
     """The best policy's gain over usual care, and its value among the patients on whom regret is measured."""
-    scenario = SCENARIOS[design]
+    scenario = DESIGNS[design]
     best = scenario.value("best")
     if scenario.null:
         return 0.0, best
@@ -42,7 +43,7 @@ def truth(design):
 
 def replicate(shared, item):
     (design, most, best), (learner, number, evaluate) = shared, item
-    scenario = SCENARIOS[design]
+    scenario = DESIGNS[design]
     table, study = scenario.sample(FIRST_SEED + number)
     cohort = in_canonical_order(oncourse.load(study, data=table))
     began = time.process_time()
@@ -51,7 +52,7 @@ def replicate(shared, item):
     row["regret"] = 0.0 if scenario.null else best - scenario.value(policy)
     row |= {"possible": most, "error": np.nan, "covered": np.nan, "better": np.nan, "width": np.nan}
     if evaluate:
-        result = appraise(stages_of(cohort), policy.learner, 0, Workers())
+        result = estimate_value(stages_of(cohort), policy.learner, 0, Workers())
         gain, true = result["value"]["gain"], most - row["regret"]
         row["error"], row["width"] = gain["estimate"] - true, gain["upper"] - gain["lower"]
         row["covered"] = float(gain["lower"] <= true <= gain["upper"])
@@ -107,7 +108,7 @@ def summarise(rows):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--designs", nargs="+", default=list(REPORTING), choices=SCENARIOS)
+    parser.add_argument("--designs", nargs="+", default=list(REPORTING), choices=DESIGNS)
     parser.add_argument("--learners", nargs="+", default=[*(n for n in LEARNERS if n != "linear"), "forest"])
     parser.add_argument("--replicates", type=int, default=20)
     parser.add_argument("--evaluated", type=int, help="evaluate only this many of the replicates")

@@ -19,6 +19,6 @@ def shared():
 @pytest.fixture(scope="session")
 def two_stages():
     """A synthetic table of 400 patients with two dated stages and censoring in both, and its study."""
-    from oncourse.synthetic.scenarios import SCENARIOS
+    from tuning_designs import DESIGNS
 
-    return SCENARIOS["t-delayed"].sample(0, 400)
+    return DESIGNS["t-delayed"].sample(0, 400)

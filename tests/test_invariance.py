@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
+from tuning_designs import DESIGNS
 
 import oncourse
-from oncourse.synthetic.scenarios import SCENARIOS
 
-TABLE, STUDY = SCENARIOS["t-delayed"].sample(1, 250)
+TABLE, STUDY = DESIGNS["t-delayed"].sample(1, 250)
 
 
 @functools.cache

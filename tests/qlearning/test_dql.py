@@ -8,7 +8,7 @@ import pytest
 import oncourse
 from oncourse.glm.design import Design
 from oncourse.qlearning.base import Problem
-from oncourse.qlearning.dql import Dql
+from oncourse.qlearning.learners.dql import Dql
 from oncourse.synthetic.oropharynx import oropharynx
 
 

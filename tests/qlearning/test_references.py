@@ -5,10 +5,10 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
+from tuning_designs import DESIGNS
 
 import oncourse
 from oncourse.evaluate.models import describe_models
-from oncourse.synthetic.scenarios import SCENARIOS
 
 
 def contrasts(cohort, policy, stage, option):
@@ -44,7 +44,7 @@ def test_textbook_linear_matches_dyntxregime(shared):
 
 @pytest.mark.parametrize("future", ["max", "regret"])
 def test_linear_is_least_squares_backwards(future):
-    table, study = SCENARIOS["t-exact"].sample(0, 300)
+    table, study = DESIGNS["t-exact"].sample(0, 300)
     cohort = oncourse.load({**study, "learner": {"name": "linear", "future": future}}, data=table)
     policy, target = oncourse.learn(cohort, bootstrap=0), table["y"].to_numpy()
     for stage, later in (1, ["a1", "z2", "w2"]), (0, []):

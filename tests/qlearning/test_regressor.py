@@ -5,14 +5,14 @@ from sklearn.linear_model import LinearRegression
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
+from tuning_designs import DESIGNS
 
 import oncourse
-from oncourse.synthetic.scenarios import SCENARIOS
 
 
 @pytest.fixture(scope="module")
 def cohort_and_table():
-    table, study = SCENARIOS["t-exact"].sample(0, 200)
+    table, study = DESIGNS["t-exact"].sample(0, 200)
     return oncourse.load(study, data=table), table.drop(columns=["a1", "a2"])
 
 

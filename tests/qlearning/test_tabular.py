@@ -5,7 +5,7 @@ import pytest
 import oncourse
 from oncourse.glm.design import Design
 from oncourse.qlearning.base import Problem
-from oncourse.qlearning.tabular import Tabular
+from oncourse.qlearning.learners.tabular import Tabular
 
 
 def fitted_q(learner, features, action, target, weight=None, at=None, options=2):

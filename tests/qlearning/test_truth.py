@@ -3,21 +3,21 @@
 import numpy as np
 import pandas as pd
 import pytest
+from tuning_designs import DESIGNS
 
 import oncourse
-from oncourse.synthetic.scenarios import SCENARIOS
 
 SURVIVAL = {"time": "t", "event": {"column": "dead", "is": [1]}}
 
 
 def cohort_of(design, patients=None, seed=0):
-    table, study = SCENARIOS[design].sample(seed, patients)
+    table, study = DESIGNS[design].sample(seed, patients)
     return oncourse.load(study, data=table)
 
 
 @pytest.mark.parametrize("design", ["delayed", "response"])
 def test_bj_finds_the_best_policy_as_the_cohort_grows(design):
-    scenario = SCENARIOS[design]
+    scenario = DESIGNS[design]
     small, large = (
         scenario.regret(oncourse.learn(cohort_of(design, n), "bj", bootstrap=0), 2000) for n in (400, 30_000)
     )
@@ -28,7 +28,7 @@ def test_bj_finds_the_best_policy_as_the_cohort_grows(design):
 @pytest.mark.parametrize("design", ["delayed", "response"])
 @pytest.mark.parametrize("learner", ["bj", "auto"])
 def test_first_stage_q_is_unbiased_under_censoring_in_every_stage(design, learner):
-    scenario = SCENARIOS[design]
+    scenario = DESIGNS[design]
     policy = oncourse.learn(cohort_of(design, 30_000), learner, bootstrap=0)
     table, true = scenario.first_decision(300, rollouts=300)
     q = policy.q(oncourse.cohort.read_queries(policy.schema, table).values, 0)[0]
@@ -40,10 +40,7 @@ def test_first_stage_q_is_unbiased_under_censoring_in_every_stage(design, learne
 )
 def test_flexible_learners_halve_the_regret_of_a_linear_one(design, learner):
     regret = [
-        [
-            SCENARIOS[design].regret(oncourse.learn(cohort, name, bootstrap=0), 2000)
-            for name in (learner, "bj")
-        ]
+        [DESIGNS[design].regret(oncourse.learn(cohort, name, bootstrap=0), 2000) for name in (learner, "bj")]
         for cohort in (cohort_of(design, seed=seed) for seed in range(3))
     ]
     assert np.mean(regret, axis=0)[0] < 0.5 * np.mean(regret, axis=0)[1]

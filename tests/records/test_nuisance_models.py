@@ -100,7 +100,7 @@ def test_censoring_weights_restore_every_site(load, pattern):
     )
     [known] = stages_of(load(table, ["site"]))
     segment = known.segment
-    weight = ~segment.lost / known.followed(segment, known.view().design.features, segment.until)
+    weight = ~segment.lost / known.censoring_survival(segment, known.view().design.features, segment.until)
     for rows in site == 0, site > 0:
         assert np.average(life[rows] > 24, weights=weight[rows]) == pytest.approx(np.exp(-0.8), abs=0.045)
         assert weight[rows].mean() == pytest.approx(1, abs=0.06)

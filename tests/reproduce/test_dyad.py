@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import oncourse
-from oncourse.qlearning.dql import Dql
+from oncourse.qlearning.learners.dql import Dql
 from oncourse.report.dyad import render_report
 from oncourse.reproduce.dyad import experiment
 from oncourse.synthetic.oropharynx import oropharynx

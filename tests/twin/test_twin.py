@@ -76,7 +76,7 @@ def throat():
 def test_dated_stages_with_death_and_censoring_match_the_truth(remission, first, second):
     cohort, twin = remission
     _, death, reached = dated(200_000, np.random.default_rng(1), first, second)
-    twin = replace(twin, settings=Settings(draws=4), members=1)
+    twin = replace(twin, settings=Settings(draws=4), replicates=1)
     ahead = forecast(twin, cohort.values, 0, {"first": "AB"[first], "second": "XY"[second]}, curve=True)
     assert ahead.outcomes["mean_survival"][:, 0].mean() == pytest.approx(
         np.minimum(death, HORIZON).mean(), rel=0.05

@@ -14,7 +14,7 @@ from oncourse.errors import InputError
 from oncourse.tables.dates import DAYS, date
 from oncourse.tables.spelling import fold, named
 
-TIME_NAMES = r"\w*time|\w*date|dt|when|wait\w*|delay|start\w*|began|(day|week|month|year)s?"
+TIME_NAMES = r"\w*time|\w*date|dt|when|wait\w*|delay|start\w*|beg[aiu]n\w*|(day|week|month|year)s?"
 _BEGINNING = r"start\w*|beg[aiu]n\w*|initi\w*|first"
 NO_BEGINNING = r"end\w*|stop\w*|last|complet\w*|remov\w*|duration|length|total|dose\w*|cycles?|fractions?"
 _UNTREATED = r"no|none|not|never|0|false|untreated|control|placebo|obs|observation|watch\w*|surveillance"

@@ -20,11 +20,12 @@ def describe_models(cohort: Cohort, policy: Policy) -> list[dict[str, Any]]:
             about["coefficients"] = about["coefficients"][:MOST_COEFFICIENTS]
             about["scale"] = "the outcome" if model.link is None else "log time to the event"
             for row in about["coefficients"]:
-                members = row.pop("members")
+                replicates = row.pop("members")
                 bounds = interval(
-                    members[:1], (members[0] + policy.spread * (members[1:] - members[0]))[:, None]
+                    replicates[:1],
+                    (replicates[0] + policy.spread * (replicates[1:] - replicates[0]))[:, None],
                 )
-                row |= {"estimate": members[0], "lower": bounds[0][0], "upper": bounds[1][0]}
+                row |= {"estimate": replicates[0], "lower": bounds[0][0], "upper": bounds[1][0]}
         if "tree" in about:
             about["tree"] = _named(model, about["tree"])
             about["sentences"] = _sentences(about["tree"], [])

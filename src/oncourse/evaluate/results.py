@@ -12,7 +12,7 @@ from oncourse.evaluate.agreement import agreement, compliance
 from oncourse.evaluate.crossfit import choices_of
 from oncourse.evaluate.given import choices_by_policy, choices_by_rule, translate
 from oncourse.evaluate.models import describe_models
-from oncourse.evaluate.worth import appraise
+from oncourse.evaluate.value import estimate_value
 from oncourse.migration import FORMAT
 from oncourse.nuisance.models import Nuisances
 from oncourse.parallel import Workers, one_thread
@@ -52,7 +52,9 @@ def value(
         finally:
             consulted.reset(token)
         own, stages = learned and policy.trained_on == digest(cohort), stages_of(cohort)
-        worth = appraise(stages, policy.learner if own else choices, seed, Workers(jobs, cluster), folds)
+        worth = estimate_value(
+            stages, policy.learner if own else choices, seed, Workers(jobs, cluster), folds
+        )
         for each in () if own else asked.values():
             if doubt := _familiarity(each, cohort, new_patients or worth["verdict"] != "better"):
                 worth |= {"verdict": "inconclusive", "doubts": [*worth["doubts"], doubt]}
@@ -69,7 +71,7 @@ def assess(
 ) -> dict[str, Any]:
     """The results of a policy on its own cohort."""
     cohort, learner, unruled = stages[0].segment.cohort, policy.learner, None
-    worth = appraise(stages, learner, seed, workers)
+    worth = estimate_value(stages, learner, seed, workers)
     if cohort.schema.study.rules:
         schema = cohort.schema.model_copy(
             update={"study": cohort.schema.study.model_copy(update={"rules": []})}

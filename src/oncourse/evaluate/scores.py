@@ -14,12 +14,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from oncourse.arrays import Bools, Floats, Ints
-from oncourse.glm.pilot import fit_pilot
-from oncourse.glm.scales import Location
+from oncourse.glm.families import Location
+from oncourse.glm.fitting import fit_glm
 from oncourse.glm.terms import Terms, linear_terms
-from oncourse.nuisance.censoring import LEAST_FOLLOWED
+from oncourse.nuisance.censoring import LEAST_UNCENSORED
+from oncourse.nuisance.imputation import Bases, expect, fit_restricted_mean
 from oncourse.nuisance.models import Nuisances
-from oncourse.nuisance.outlook import Bases, expect, fit_outlook
 from oncourse.nuisance.segment import PRELUDE, Segment
 from oncourse.survival.buckley_james import solve
 
@@ -85,7 +85,7 @@ class _Stage:
         self.lost_in = np.where(segment.lost, np.searchsorted(edges[1:], segment.end, side="right"), -1)
         self.inverse = np.ones(self.grid.shape)
         if len(times):
-            self.inverse = 1 / known.followed(segment, self.features[: self.size], self.grid)
+            self.inverse = 1 / known.censoring_survival(segment, self.features[: self.size], self.grid)
 
     def back(self, target: Floats, score: Floats, reward: Floats, cap: float) -> tuple[Floats, Floats]:
         """φ - reward for `everyone`, from the same at each row's next stage.
@@ -113,19 +113,19 @@ class _Stage:
         future = segment.future(target)
         terms = known.death.terms, known.progress.terms, known.future(future[USUAL, self.train])
         given = Bases.of(terms, self.features[: self.size], self.action)
-        outlook = fit_outlook(segment, given, future, self.weight[None])
+        restricted_mean = fit_restricted_mean(segment, given, future, self.weight[None])
         for option, q in enumerate(plug_in):
             columns = Bases.of(terms, self.features, np.full(len(self.start), option)).columns()
-            q += goal.full * outlook.expect(columns, np.zeros(len(self.start)), goal.left(self.start))
+            q += goal.full * restricted_mean.expect(columns, np.zeros(len(self.start)), goal.left(self.start))
 
-        target[:, segment.lost] = expect(outlook, segment, given, segment.end, segment.lost)
+        target[:, segment.lost] = expect(restricted_mean, segment, given, segment.end, segment.lost)
         score *= self.inverse[-1] * ~segment.lost
         for j, middle in enumerate(self.middles):
             # dM / G, for the martingale M of censoring.
             change = (self.lost_in == j) * self.inverse[-1] - (self.inverse[j + 1] - self.inverse[j])
             rows = change != 0
             score[:, rows] += change[rows] * expect(
-                outlook, segment, given, np.maximum(middle, segment.start), rows
+                restricted_mean, segment, given, np.maximum(middle, segment.start), rows
             )
         return terms[0] + terms[2]
 
@@ -141,10 +141,10 @@ class _Stage:
         else:
             # Whatever steers treatment is adjusted for too, however weakly it seems to bear on the outcome.
             propensity = self.known.propensity
-            steering = propensity.model.atoms[1:] + design.features.shape[1] * np.array([1, 0, 0, 1, 0, 0])
+            steering = propensity.model.basis[1:] + design.features.shape[1] * np.array([1, 0, 0, 1, 0, 0])
             features = np.hstack([features, self.steering])
             terms += Terms(steering, np.ones((len(steering), design.options)), np.ones(len(steering)))
-            terms += fit_pilot(design, Location(left[USUAL, self.train], self.known.weight)).terms
+            terms += fit_glm(design, Location(left[USUAL, self.train], self.known.weight)).terms
         fit = solve(
             terms.columns(features[: self.size], self.action), left, None, self.weight, ridge=terms.ridge
         )
@@ -182,7 +182,7 @@ def score(
         _Stage(segment, known, choices, train) for segment, known in zip(segments, nuisances, strict=True)
     ]
     shape, cap = (len(choices), len(cohort)), weight_cap(len(cohort))
-    weight, followed = np.ones(shape), np.ones(len(cohort))
+    weight, censoring_survival = np.ones(shape), np.ones(len(cohort))
     departed, truncated, unsupported = np.zeros((3, *shape), np.float32)
     for stage in stages:
         segment, rows = stage.segment, stage.segment.rows
@@ -194,11 +194,11 @@ def score(
         before = weight[:, rows]
         after = before * stage.factor
         departed[:, rows] = after == 0
-        starved = (after > 0) & (stage.inverse[-1] >= 1 / LEAST_FOLLOWED)
+        starved = (after > 0) & (stage.inverse[-1] >= 1 / LEAST_UNCENSORED)
         truncated[:, rows] = np.maximum(truncated[:, rows], (after > cap) | starved)
         stage.factor = np.minimum(stage.factor, cap / np.maximum(before, 1.0))
         weight[:, rows], weight[:, segment.undecided] = before * stage.factor, 0.0
-        followed[rows] *= ~segment.lost * stage.inverse[-1]
+        censoring_survival[rows] *= ~segment.lost * stage.inverse[-1]
 
     target = np.tile(goal.earned(cohort.time, cohort.event), (len(choices), 1))
     total, steadying = target.copy(), 0.0 if train.all() else TRAINING_CAP
@@ -207,4 +207,4 @@ def score(
         target[:, everyone], total[:, everyone] = stage.back(
             target[:, rows], total[:, rows], reward, steadying
         )
-    return Scores(total + reward, weight, weight * followed, departed, truncated, unsupported)
+    return Scores(total + reward, weight, weight * censoring_survival, departed, truncated, unsupported)

@@ -81,7 +81,7 @@ def _moved(cohort: Cohort) -> str | None:
 
 
 def _half(job: _Job, number: int) -> Floats:
-    """(usual care and each policy, measures and then each option's rate, members)."""
+    """(usual care and each policy, measures and then each option's rate, replicates)."""
     cohort, rng = job.cohort, np.random.default_rng([job.seed, number // 2])
     side = split(cohort, 2, [job.seed, number // 2]) == number % 2
     for_policy, for_twin = cohort.take(side), cohort.take(~side)
@@ -91,11 +91,11 @@ def _half(job: _Job, number: int) -> Floats:
     patients = cohort.take(rng.permutation(starters)[: COURSES // draws])
     weight = patients.weight / patients.weight.sum()
 
-    def under(choose: Choose | None, members: int) -> Floats:
+    def under(choose: Choose | None, replicates: int) -> Floats:
         # The paper's twin has no model of usual care, so it replays the decisions on record.
         replay = choose is None and twin.settings.paper
         fixed = patients.action if replay else np.full(patients.action.shape, -1)
-        courses = twin.courses(patients.values, 0, Plan(fixed, choose), draws, members, job.seed + number)
+        courses = twin.courses(patients.values, 0, Plan(fixed, choose), draws, replicates, job.seed + number)
         rows = [weight @ courses.averaged(courses.expected[m.name], draws) for m in twin.measures]
         for k, stage in enumerate(cohort.schema.stages):
             action, reach = (
@@ -105,10 +105,10 @@ def _half(job: _Job, number: int) -> Floats:
             rows += [
                 reach @ (action == option) / max(reach.sum(), 1e-12) for option in range(len(stage.options))
             ]
-        return np.array([np.broadcast_to(row, twin.members) for row in rows])
+        return np.array([np.broadcast_to(row, twin.replicates) for row in rows])
 
     policies = [_learned(for_policy, job.learner, reward, job.seed) for reward in job.rewards]
-    main = [under(None, twin.members), under(policies[0].choose, twin.members)]
+    main = [under(None, twin.replicates), under(policies[0].choose, twin.replicates)]
     return np.array(main + [under(policy.choose, 1) for policy in policies[1:]])
 
 
@@ -127,11 +127,11 @@ def with_reward(cohort: Cohort, reward: Weights) -> Cohort:
 
 
 def _outcomes(twin: Twin, cohort: Cohort, found: Floats) -> list[dict[str, Any]]:
-    def pooled(members: Floats, bounds: tuple[float, float]) -> dict[str, float]:
+    def pooled(replicates: Floats, bounds: tuple[float, float]) -> dict[str, float]:
         """Two halves hold all the patients, so they halve the twin's variance. More splits do not."""
-        draws = members[:, 1:]
+        draws = replicates[:, 1:]
         moves = (draws - draws.sum(axis=1, keepdims=True) / max(draws.shape[1], 1)).ravel() / np.sqrt(2)
-        estimate, lower, upper = interval(members[:, 0].mean() + np.append(0, moves), bounds)
+        estimate, lower, upper = interval(replicates[:, 0].mean() + np.append(0, moves), bounds)
         return {"estimate": estimate, "lower": lower, "upper": upper}
 
     outcomes = []

@@ -9,7 +9,7 @@ import numpy as np
 
 from oncourse.arrays import Floats, Ints
 from oncourse.cohort.patients import Cohort
-from oncourse.nuisance.censoring import LEAST_FOLLOWED
+from oncourse.nuisance.censoring import LEAST_UNCENSORED
 from oncourse.parallel import Workers
 from oncourse.twin.courses import Guess, Plan, alive_at_horizon, later_columns
 from oncourse.twin.measures import ALIVE, Measure
@@ -103,7 +103,7 @@ def observed(measure: Measure, cohort: Cohort) -> tuple[Floats, Floats]:
 
     alive, until = alive_at_horizon(cohort), np.minimum(cohort.time, cohort.schema.horizon or 0.0)
     followed = censoring_curve(cohort.time, cohort.event, cohort.weight).at(np.nextafter(until, -np.inf))
-    return np.nan_to_num(alive), cohort.weight * ~np.isnan(alive) / np.maximum(followed, LEAST_FOLLOWED)
+    return np.nan_to_num(alive), cohort.weight * ~np.isnan(alive) / np.maximum(followed, LEAST_UNCENSORED)
 
 
 def _outcome(measure: Measure, predicted: Floats, held: Cohort, trained_on: Cohort) -> Iterator[Scored]:

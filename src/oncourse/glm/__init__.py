@@ -1,8 +1,8 @@
 """Sparse Bayesian regression on a dictionary of simple shapes: the engine of `auto` and of every nuisance model.
 
-- `atoms`, `terms`: the shapes, and sums of them. Both run on NumPy alone.
-- `scales`, `laws`: an outcome's likelihood, as a score and an information for each patient.
+- `basis functions`, `terms`: the shapes, and sums of them. Both run on NumPy alone.
+- `scales`, `distributions`: an outcome's likelihood, as a score and an information for each patient.
 - `screening`: which shapes are worth offering.
 - `normal`, `sampler`: the normal equations, and the ways to solve them.
-- `pilot`: all of these in turn, as one fit.
+- `glm`: all of these in turn, as one fit.
 """

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from oncourse.arrays import Floats
-from oncourse.glm.atoms import Shape, evaluate, linear_atoms, surface
+from oncourse.glm.basis import Shape, evaluate, linear_basis, surface
 from oncourse.glm.design import BINS, Design
 from oncourse.glm.strata import ALPHA, ROUNDS, STEP_PRECISION, Strata
 from oncourse.glm.terms import FLAT, Terms
@@ -27,24 +27,24 @@ POCKET_PATIENTS = 10_000
 
 @dataclass(frozen=True)
 class Multinomial:
-    atoms: Floats
+    basis: Floats
     """The constant comes first."""
     coef: Floats
-    """(classes, atoms): log odds."""
+    """(classes, basis functions): log odds."""
     terms: Terms | None = None
     """What it was fitted with. A saved model has none."""
 
     def probabilities(self, features: Floats) -> Floats:
         """(patients, classes)."""
-        return _softmax(surface(self.atoms, self.coef[None], features)[0].T).T
+        return _softmax(surface(self.basis, self.coef[None], features)[0].T).T
 
 
 def fit_linear(features: Floats, observed: Floats, weight: Floats) -> Multinomial:
     """Maximum likelihood with a line for each feature. `observed` is (patients, classes), of 1 and 0."""
-    atoms, classes = linear_atoms(features.shape[1]), observed.shape[1]
-    codes = np.repeat(np.eye(classes)[1:], len(atoms), axis=0)
+    basis, classes = linear_basis(features.shape[1]), observed.shape[1]
+    codes = np.repeat(np.eye(classes)[1:], len(basis), axis=0)
     return fit_terms(
-        Terms(np.tile(atoms, (classes - 1, 1)), codes, np.full(len(codes), FLAT)), features, observed, weight
+        Terms(np.tile(basis, (classes - 1, 1)), codes, np.full(len(codes), FLAT)), features, observed, weight
     )
 
 
@@ -53,18 +53,18 @@ def fit_multinomial(strata: Strata, observed: Floats, weight: Floats, rare: floa
 
     Where the fit gives a class a chance under `rare`, pairs of features are searched as well.
     """
-    from oncourse.glm.pilot import fit_pilot
-    from oncourse.glm.scales import Logit, sigmoid
+    from oncourse.glm.families import Logit, sigmoid
+    from oncourse.glm.fitting import fit_glm
 
     design, classes = strata.design, observed.shape[1]
     codes = np.eye(classes)
     terms = Terms(np.zeros((classes - 1, 6)), codes[1:], np.full(classes - 1, INTERCEPT_PRECISION))
     for outcome in range(classes <= 2, classes):
-        pilot = fit_pilot(design, Logit(observed[:, outcome], weight))
-        chosen = pilot.terms
-        terms += Terms(chosen.atoms, chosen.codes * codes[outcome], chosen.ridge * pilot.information)
+        glm = fit_glm(design, Logit(observed[:, outcome], weight))
+        chosen = glm.terms
+        terms += Terms(chosen.basis, chosen.codes * codes[outcome], chosen.ridge * glm.information)
         terms += _surfaces(
-            design, chosen.atoms, (observed[:, outcome], sigmoid(pilot.eta), weight), codes[outcome]
+            design, chosen.basis, (observed[:, outcome], sigmoid(glm.eta), weight), codes[outcome]
         )
     for attempt in itertools.count():
         model = fit_terms(terms, design.features, observed, weight)
@@ -80,7 +80,7 @@ def fit_multinomial(strata: Strata, observed: Floats, weight: Floats, rare: floa
     return model
 
 
-def _surfaces(design: Design, atoms: Floats, fit: tuple[Floats, Floats, Floats], code: Floats) -> Terms:
+def _surfaces(design: Design, basis: Floats, fit: tuple[Floats, Floats, Floats], code: Floats) -> Terms:
     """A grid of bumps and steps over each of the few pairs of features whose joint effect is plainly not a plane.
 
     A sparse choice of terms leaves out much that is each too small to choose, and that biases a value if
@@ -90,9 +90,9 @@ def _surfaces(design: Design, atoms: Floats, fit: tuple[Floats, Floats, Floats],
 
     observed, chance, weight = fit
     edges, bins = design.bins
-    curved = atoms[(atoms[:, 1] > Shape.LINE) | (atoms[:, 4] != Shape.ONE)]
+    curved = basis[(basis[:, 1] > Shape.LINE) | (basis[:, 4] != Shape.ONE)]
     used = np.concatenate(
-        [curved[:, 0], curved[curved[:, 4] != Shape.ONE, 3], atoms[:, 0], np.arange(len(edges))]
+        [curved[:, 0], curved[curved[:, 4] != Shape.ONE, 3], basis[:, 0], np.arange(len(edges))]
     )
     features = [j for j in dict.fromkeys(used.astype(int).tolist()) if len(np.unique(edges[j])) > 3][
         :SURFACE_FEATURES
@@ -129,7 +129,7 @@ def _softmax(eta: Floats) -> Floats:
 
 def fit_terms(terms: Terms, features: Floats, observed: Floats, weight: Floats) -> Multinomial:
     """Each term belongs to one class, and its `ridge` is its prior precision. Steps are halved until they gain."""
-    x, codes, owner = evaluate(terms.atoms, features), terms.codes, terms.codes.argmax(axis=1)
+    x, codes, owner = evaluate(terms.basis, features), terms.codes, terms.codes.argmax(axis=1)
     same, counts = owner[:, None] == owner, observed.T * weight
 
     def at(coef: Floats) -> tuple[float, Floats]:
@@ -137,7 +137,7 @@ def fit_terms(terms: Terms, features: Floats, observed: Floats, weight: Floats) 
         return float(np.sum(counts * np.log(chance + 1e-300)) - terms.ridge @ coef**2 / 2), chance
 
     totals = np.log(counts.sum(axis=1) + 0.5)
-    coef = np.where(terms.atoms[:, 1] == Shape.ONE, totals[owner] - totals[0], 0.0)
+    coef = np.where(terms.basis[:, 1] == Shape.ONE, totals[owner] - totals[0], 0.0)
     objective, chance = at(coef)
     for _ in range(NEWTON_STEPS if len(coef) else 0):
         gradient = np.einsum("tn,tn->t", x, (counts - chance * weight)[owner]) - terms.ridge * coef
@@ -151,10 +151,10 @@ def fit_terms(terms: Terms, features: Floats, observed: Floats, weight: Floats) 
         coef, (objective, chance) = coef + step, proposal
         if promised < 2 * CONVERGED:
             break
-    atoms, place = np.unique(np.vstack([np.zeros(6), terms.atoms]), axis=0, return_inverse=True)
-    table = np.zeros((observed.shape[1], len(atoms)))
+    basis, place = np.unique(np.vstack([np.zeros(6), terms.basis]), axis=0, return_inverse=True)
+    table = np.zeros((observed.shape[1], len(basis)))
     np.add.at(table, (owner, place[1:]), coef)
-    return Multinomial(atoms, table, terms)
+    return Multinomial(basis, table, terms)
 
 
 def _pocket(strata: Strata, observed: Floats, chance: Floats, rare: float) -> Terms | None:
@@ -176,8 +176,8 @@ def _pocket(strata: Strata, observed: Floats, chance: Floats, rare: float) -> Te
             for knot in np.unique(edges[j])
             for shape in (Shape.ABOVE, Shape.BELOW)
         ]
-        atoms = np.pad(np.array(sides, float), ((0, 0), (0, 3)))
-        theirs, everyone = evaluate(atoms, features[had]), evaluate(atoms, features[closed])
+        basis = np.pad(np.array(sides, float), ((0, 0), (0, 3)))
+        theirs, everyone = evaluate(basis, features[had]), evaluate(basis, features[closed])
         seen, due = theirs @ theirs.T, stride * (everyone * chance[closed, outcome]) @ everyone.T + 1e-3
         deviance = 2 * (xlogy(seen, seen / due) - seen + due) * (seen > np.maximum(due, 3))
         first, second = np.unravel_index(deviance.argmax(), deviance.shape)

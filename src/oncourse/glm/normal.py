@@ -1,6 +1,6 @@
-"""A dictionary of atoms on some patients, its normal equations, and three ways to solve them.
+"""A dictionary of basis functions on some patients, its normal equations, and three ways to solve them.
 
-A *term* is an atom in a *role*: shared by all options, confined to one, or (with two options)
+A *term* is a basis function in a *role*: shared by all options, confined to one, or (with two options)
 pushing them apart. Keeping one Gram matrix for each option serves every role.
 """
 
@@ -12,7 +12,7 @@ from scipy.linalg import cho_factor, cho_solve
 
 from oncourse.arrays import Bools, Floats, Ints
 from oncourse.glm import sampler
-from oncourse.glm.atoms import Shape, evaluate
+from oncourse.glm.basis import Shape, evaluate
 from oncourse.glm.design import Design
 
 BLOCK = 4096
@@ -20,13 +20,13 @@ BLOCK = 4096
 LINE, STEP, CURVE, PRODUCT, CORNER = range(5)
 EXPECTED_SHARED = np.array([2.0, 0.3, 0.5, 0.2, 0.1])
 EXPECTED_TAILORING = np.array([1.5, 0.4, 0.3, 0.15, 0.15])
-# How many atoms of each class there are for a feature or a pair, as the prior counts them.
+# How many basis functions of each class there are for a feature or a pair, as the prior counts them.
 VARIETY = np.array([1.0, 11.0, 12.0, 1.0, 60.0])
 
 
 @dataclass(frozen=True)
 class Equations:
-    """Σ information × atom × atom and Σ information × atom × response, for each option."""
+    """For each option, Σ information × b × b' and Σ information × b × response, over the basis b."""
 
     gram: Floats
     right: Floats
@@ -42,14 +42,14 @@ class Equations:
 
 
 class Dictionary:
-    """Atoms, standardised on a design's patients. The constant comes first, then the linear atoms.
+    """Basis functions, standardised on a design's patients. The constant comes first, then the linear basis functions.
 
-    Coefficients and variances are (roles, atoms) on this standard scale.
+    Coefficients and variances are (roles, basis functions) on this standard scale.
     """
 
-    def __init__(self, atoms: Floats, design: Design) -> None:
-        self.atoms, self.design = atoms, design
-        self.values = evaluate(atoms, design.features, np.float32)
+    def __init__(self, basis: Floats, design: Design) -> None:
+        self.basis, self.design = basis, design
+        self.values = evaluate(basis, design.features, np.float32)
         self.centre = self.values.mean(axis=1)
         self.centre[0] = 0
         self.values -= self.centre[:, None]
@@ -64,11 +64,11 @@ class Dictionary:
             self.roles = np.vstack([self.roles, [-0.5, 0.5]])
         self.dense_roles = [0, 3] if options == 2 else list(range(len(self.roles)))
         """Roles that together span every linear model, and favour no option."""
-        paired, line = atoms[:, 4] != Shape.ONE, atoms[:, 1] <= Shape.LINE
-        single = np.where(line, LINE, np.where(atoms[:, 1] == Shape.ABOVE, STEP, CURVE))
+        paired, line = basis[:, 4] != Shape.ONE, basis[:, 1] <= Shape.LINE
+        single = np.where(line, LINE, np.where(basis[:, 1] == Shape.ABOVE, STEP, CURVE))
         self.kinds: Ints = np.where(paired, np.where(line, PRODUCT, CORNER), single)
         self.lines = int((self.kinds == LINE).sum())
-        self.uses: Ints = np.stack([atoms[:, 0], np.where(paired, atoms[:, 3], atoms[:, 0])]).astype(int)
+        self.uses: Ints = np.stack([basis[:, 0], np.where(paired, basis[:, 3], basis[:, 0])]).astype(int)
 
     @cached_property
     def offered(self) -> Bools:
@@ -80,7 +80,7 @@ class Dictionary:
 
     def equations(self, information: Floats, weighted: Floats, among: Bools | None = None) -> Equations:
         """`weighted` is the information times the working response."""
-        size, options = len(self.atoms), self.design.options
+        size, options = len(self.basis), self.design.options
         gram, right = np.zeros((options, size, size)), np.zeros((options, size))
         held = information > 0 if among is None else among & (information > 0)
         for option in range(options):
@@ -95,12 +95,12 @@ class Dictionary:
         return Equations(gram, right)
 
     def predict(self, coef: Floats) -> Floats:
-        """(patients, options), from coefficients for the first atoms."""
+        """(patients, options), from coefficients for the first basis functions."""
         by_option = (self.roles.T @ coef).astype(np.float32)
         return (by_option @ self.values[: coef.shape[1]]).T.astype(float)
 
     def plain(self, coef: Floats) -> Floats:
-        """(options, atoms): the same surface on atoms that are not standardised."""
+        """(options, basis functions): the same surface on basis functions that are not standardised."""
         plain: Floats = self.roles.T @ coef / self.scale
         plain[:, 0] -= plain @ self.centre
         return plain
@@ -148,14 +148,14 @@ class Dictionary:
 
         Terms of variance 0 are left out.
         """
-        role, atom = np.nonzero(variance)
+        role, function = np.nonzero(variance)
         codes = self.roles[role]
-        matrix = np.diag(1 / variance[role, atom])
+        matrix = np.diag(1 / variance[role, function])
         for option, gram in enumerate(equations.gram):
-            matrix += np.outer(codes[:, option], codes[:, option]) * gram[atom][:, atom]
+            matrix += np.outer(codes[:, option], codes[:, option]) * gram[function][:, function]
         matrix[np.diag_indices_from(matrix)] *= 1 + sampler.JITTER
-        inverse = cho_solve(cho_factor(matrix, check_finite=False), np.eye(len(atom)), check_finite=False)
+        inverse = cho_solve(cho_factor(matrix, check_finite=False), np.eye(len(function)), check_finite=False)
         coef, decided = np.zeros((2, *variance.shape))
-        coef[role, atom] = inverse @ (codes.T * equations.right[:, atom]).sum(axis=0)
-        decided[role, atom] = 1 - np.diag(inverse) / variance[role, atom]
+        coef[role, function] = inverse @ (codes.T * equations.right[:, function]).sum(axis=0)
+        decided[role, function] = 1 - np.diag(inverse) / variance[role, function]
         return coef, decided

@@ -1,4 +1,4 @@
-"""Compiled searches over the terms of a dictionary. Term t is atom t % atoms in role t // atoms."""
+"""Compiled searches over a dictionary's terms. Of n basis functions, term t is function t % n in role t // n."""
 
 import numpy as np
 
@@ -25,21 +25,21 @@ def _column(gram: Floats, roles: Floats, term: int, into: Floats) -> None:
             factor = roles[term // size, option] * roles[role, option]
             if factor != 0.0:
                 part = into[role * size : (role + 1) * size]
-                for atom in range(size):
-                    part[atom] += factor * row[atom]
+                for function in range(size):
+                    part[function] += factor * row[function]
 
 
 @kernel
 def _diagonal(gram: Floats, right: Floats, roles: Floats) -> tuple[Floats, Floats]:
-    """Each term's pull and its own entry in the Gram matrix."""
+    """Each term's score and its own entry in the Gram matrix."""
     size = gram.shape[1]
-    pull, own = np.zeros(len(roles) * size), np.zeros(len(roles) * size)
+    score, own = np.zeros(len(roles) * size), np.zeros(len(roles) * size)
     for role in range(len(roles)):
         for option in range(len(gram)):
-            for atom in range(size):
-                pull[role * size + atom] += roles[role, option] * right[option, atom]
-                own[role * size + atom] += roles[role, option] ** 2 * gram[option, atom, atom]
-    return pull, own
+            for function in range(size):
+                score[role * size + function] += roles[role, option] * right[option, function]
+                own[role * size + function] += roles[role, option] ** 2 * gram[option, function, function]
+    return score, own
 
 
 @kernel
@@ -84,26 +84,26 @@ def _odds(
         joining[kind] = (counts[kind] + expected[kind]) / (room + (1 if kind % 5 == 0 else 3))
     # With two options, a second line for one feature says little that the first and its main effect do not.
     again = 0.1 if options == 2 else 1.0
-    for atom in range(size):
-        first, second = uses[0, atom], uses[1, atom]
+    for function in range(size):
+        first, second = uses[0, function], uses[1, function]
         partner = 1.0 if (used[first] and used[second]) or first == second else min(fresh, 1.0)
         for role in range(len(prior)):
-            kind = kinds[role, atom]
+            kind = kinds[role, function]
             if not (used[first] or used[second]):
                 rate = opening[kind]
             else:
                 rate = again if kind == 5 and has[first, kind] else joining[kind]
-            into[role * size + atom] = prior[role, atom] * rate * partner
+            into[role * size + function] = prior[role, function] * rate * partner
     for term in held:
         into[term] = 0.0
 
 
 @kernel
-def _draw(pull: Floats, left: Floats, ridge: Floats, odds: Floats, uniform: float, weight: Floats) -> int:
+def _draw(score: Floats, left: Floats, ridge: Floats, odds: Floats, uniform: float, weight: Floats) -> int:
     """A term with chance ∝ odds × Bayes factor, or -1 with chance ∝ BIRTHS."""
-    count = len(pull)
+    count = len(score)
     for t in range(count):
-        weight[t] = 0.5 * pull[t] * pull[t] / left[t] if odds[t] > 0 else 0.0
+        weight[t] = 0.5 * score[t] * score[t] / left[t] if odds[t] > 0 else 0.0
     top = 0.0
     for t in range(count):
         if weight[t] > top:
@@ -142,12 +142,12 @@ def sample(
     """Gibbs sampling over which terms are in the model, with their coefficients integrated out.
 
     Each step frees one place and refills it from all terms at once, or leaves it empty, so it moves
-    freely between near-identical atoms. For every term it keeps the pull and the precision that are
+    freely between near-identical basis functions. For every term it keeps the score and the precision that are
     `left` given those held, by rank-one updates. It returns (mean, mean square, inclusion).
     """
     options, size = right.shape
-    pull, own = _diagonal(gram, right, roles)
-    count = len(pull)
+    score, own = _diagonal(gram, right, roles)
+    count = len(score)
     ridge = np.repeat(precision, size) + JITTER * own
     ridge[0] = 1e-9 * own[0] + 1e-300
     left = own + ridge
@@ -156,7 +156,7 @@ def sample(
     most = fixed + MOST_TERMS
     held, coef, inverse = np.zeros(most, np.int64), np.zeros(most), np.zeros((most, most))
     columns, slopes = np.empty((most, count)), np.empty((most, count))
-    odds, weight, freed_pull, freed_left = np.empty(count), np.empty(count), np.empty(count), np.empty(count)
+    odds, weight, freed_score, freed_left = np.empty(count), np.empty(count), np.empty(count), np.empty(count)
     moments, k, drawn, seen = np.zeros((3, count)), 0, 0, 0
 
     for sweep in range(-1, sweeps):
@@ -167,27 +167,29 @@ def sample(
             elif place >= fixed:
                 last, slope, spread = k - 1, slopes[place], inverse[place, place]
                 for t in range(count):
-                    freed_pull[t] = pull[t] + slope[t] * (coef[place] / spread)
+                    freed_score[t] = score[t] + slope[t] * (coef[place] / spread)
                     freed_left[t] = left[t] + slope[t] * slope[t] / spread
                 old, held[place] = held[place], held[last]
                 _odds(prior, kinds, expected, uses, features, options, held[fixed:last], odds)
-                chosen = _draw(freed_pull, freed_left, ridge, odds, draws[drawn % len(draws)], weight)
+                chosen = _draw(freed_score, freed_left, ridge, odds, draws[drawn % len(draws)], weight)
                 if chosen == old:
                     held[place], chosen = old, -1
                 else:
-                    pull[:], left[:], k = freed_pull, freed_left, last
+                    score[:], left[:], k = freed_score, freed_left, last
                     _remove(place, last, coef, inverse, columns, slopes)
                 place -= 1
             else:
                 _odds(prior, kinds, expected, uses, features, options, held[fixed:k], odds)
-                chosen = _draw(pull, left, ridge, odds, draws[drawn % len(draws)], weight) if k < most else -1
+                chosen = (
+                    _draw(score, left, ridge, odds, draws[drawn % len(draws)], weight) if k < most else -1
+                )
                 # The first sweep goes on adding for as long as the evidence is overwhelming.
-                births -= not (sweep == 0 and chosen >= 0 and pull[chosen] ** 2 > 12 * left[chosen])
+                births -= not (sweep == 0 and chosen >= 0 and score[chosen] ** 2 > 12 * left[chosen])
             drawn += 1
             if chosen >= 0:
                 held[k] = chosen
                 _column(gram, roles, chosen, columns[k])
-                _add(chosen, k, pull, left, ridge, coef, inverse, columns, slopes)
+                _add(chosen, k, score, left, ridge, coef, inverse, columns, slopes)
                 k += 1
             if sweep >= min(BURN_IN, sweeps // 2):
                 seen += 1
@@ -203,7 +205,7 @@ def sample(
 def _add(
     term: int,
     k: int,
-    pull: Floats,
+    score: Floats,
     left: Floats,
     ridge: Floats,
     coef: Floats,
@@ -216,9 +218,9 @@ def _add(
     new[:] = columns[k]
     for s in range(k):
         _subtract(new, along[s], columns[s])
-    coef[k] = pull[term] / precision
+    coef[k] = score[term] / precision
     for t in range(len(new)):
-        pull[t] -= new[t] * coef[k]
+        score[t] -= new[t] * coef[k]
         left[t] = max(left[t] - new[t] * new[t] / precision, ridge[t])
         new[t] /= precision
     for s in range(k):
@@ -251,24 +253,24 @@ def _remove(place: int, last: int, coef: Floats, inverse: Floats, columns: Float
 def boost(gram: Floats, right: Floats, roles: Floats, needed: Floats) -> Floats:
     """Take a short step along the term whose χ² most exceeds what is `needed`, until none does."""
     options, size = right.shape
-    pull, own = _diagonal(gram, right, roles)
-    coef, column, bar = np.zeros(len(pull)), np.empty(len(pull)), needed.ravel()
+    score, own = _diagonal(gram, right, roles)
+    coef, column, bar = np.zeros(len(score)), np.empty(len(score)), needed.ravel()
     free = np.arange(1 if options == 1 else 1 + options) * size
-    levels = np.empty((len(free), len(pull)))
+    levels = np.empty((len(free), len(score)))
     for s in range(len(free)):
         _column(gram, roles, free[s], levels[s])
     for _ in range(BOOST_ROUNDS):
         for s in range(len(free)):
-            step = pull[free[s]] / (own[free[s]] + 1e-300)
+            step = score[free[s]] / (own[free[s]] + 1e-300)
             coef[free[s]] += step
-            _subtract(pull, step, levels[s])
-        for t in range(len(pull)):
-            column[t] = pull[t] * pull[t] / (own[t] + 1e-300) - bar[t]
+            _subtract(score, step, levels[s])
+        for t in range(len(score)):
+            column[t] = score[t] * score[t] / (own[t] + 1e-300) - bar[t]
         best = np.argmax(column)
         if column[best] <= 0:
             break
-        step = BOOST_RATE * pull[best] / own[best]
+        step = BOOST_RATE * score[best] / own[best]
         coef[best] += step
         _column(gram, roles, int(best), column)
-        _subtract(pull, step, column)
+        _subtract(score, step, column)
     return coef.reshape(len(roles), size)

@@ -7,7 +7,7 @@ import numpy as np
 
 from oncourse.arrays import Floats, Ints
 from oncourse.compiled import kernel
-from oncourse.glm.atoms import Shape, linear_atoms
+from oncourse.glm.basis import Shape, linear_basis
 from oncourse.glm.design import Design
 
 MOST_LINEAR = 300
@@ -23,18 +23,18 @@ SHARP = 9.0
 
 @dataclass(frozen=True)
 class Candidates:
-    atoms: Floats
+    basis: Floats
     evidence: float
     """The largest χ² of anything beyond the linear terms, less what chance gives among so many."""
 
 
 def strongest_lines(design: Design, score: Floats) -> Floats:
-    """The linear atoms: all of them or, with very many features, those most tied to the score."""
-    atoms = linear_atoms(design.features.shape[1])
-    if len(atoms) <= MOST_LINEAR:
-        return atoms
+    """The linear basis functions: all of them or, with very many features, those most tied to the score."""
+    basis = linear_basis(design.features.shape[1])
+    if len(basis) <= MOST_LINEAR:
+        return basis
     strength = ((design.given.T * score) @ design.features) ** 2
-    return np.asarray(atoms[np.append(0, 1 + np.sort(np.argsort(-strength.sum(axis=0))[:MOST_LINEAR]))])
+    return np.asarray(basis[np.append(0, 1 + np.sort(np.argsort(-strength.sum(axis=0))[:MOST_LINEAR]))])
 
 
 def screen(design: Design, score: Floats, information: Floats, lines: Floats, matters: Floats) -> Candidates:
@@ -73,15 +73,15 @@ def screen(design: Design, score: Floats, information: Floats, lines: Floats, ma
 def _twists(design: Design, chosen: Ints, score: Floats, information: Floats) -> tuple[Ints, Floats]:
     """Each pair of the `chosen` features, and the χ² for adding their product."""
     first, second = np.triu_indices(len(chosen), 1)
-    pull, spread = np.empty((2, design.options, len(first)))
+    gradient, spread = np.empty((2, design.options, len(first)))
     for option in range(design.options):
         rows = np.flatnonzero(design.action == option)
         x = design.features[rows][:, chosen]
-        pull[option] = ((x.T * score[rows]) @ x)[first, second]
+        gradient[option] = ((x.T * score[rows]) @ x)[first, second]
         x = x * x
         spread[option] = ((x.T * information[rows]) @ x)[first, second] + 1e-300
-    shared = pull.sum(axis=0) ** 2 / spread.sum(axis=0)
-    separate = (pull**2 / spread).sum(axis=0) - 1.5 * (design.options - 1)
+    shared = gradient.sum(axis=0) ** 2 / spread.sum(axis=0)
+    separate = (gradient**2 / spread).sum(axis=0) - 1.5 * (design.options - 1)
     return np.column_stack([chosen[first], chosen[second]]), np.maximum(shared, separate)
 
 
@@ -102,7 +102,7 @@ def _bends(
     for j in range(size):
         sharpest = -np.inf
         for shape in range(count):
-            pull = spread = separate = 0.0
+            gradient = spread = separate = 0.0
             for option in range(options):
                 w = x = xx = f = fx = ff = s = sx = sf = 0.0
                 for b in range(count):
@@ -118,9 +118,13 @@ def _bends(
                     left = ff - f * f / w - slope * (fx - f * x / w)
                     if left > 1e-6 * w:
                         along = sf - s * f / w - slope * (sx - s * x / w)
-                        pull, spread, separate = pull + along, spread + left, separate + along * along / left
+                        score, spread, separate = (
+                            score + along,
+                            spread + left,
+                            separate + along * along / left,
+                        )
             if spread > 0:
-                statistic = max(pull * pull / spread, separate - 1.5 * (options - 1))
+                statistic = max(gradient * gradient / spread, separate - 1.5 * (options - 1))
                 bend[j] = max(bend[j], statistic)
                 if shape < count - 1 and statistic > sharpest:
                     sharpest, cut[j] = statistic, shape

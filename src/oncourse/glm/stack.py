@@ -1,6 +1,6 @@
 """Four different models on one dictionary, and their cross-validated average.
 
-In order: sparse over all atoms, sparse over the linear ones, dense over the linear ones, and boosted.
+In order: sparse over all basis functions, sparse over the linear ones, dense over the linear ones, and boosted.
 """
 
 from dataclasses import dataclass
@@ -27,7 +27,7 @@ class Priors:
 def fit_models(
     dictionary: Dictionary, equations: Equations, priors: Priors, share: Floats, sweeps: int, seed: int
 ) -> Floats:
-    """(models, roles, atoms). A model whose `share` is 0 is not fitted."""
+    """(models, roles, basis functions). A model whose `share` is 0 is not fitted."""
     coef, lines = np.zeros((len(share), *dictionary.offered.shape)), dictionary.lines
     if share[0] or share[2]:
         coef[0], square, inclusion = dictionary.sample(equations, priors.slab, sweeps, seed)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from oncourse.arrays import Floats, Ints
-from oncourse.glm.atoms import Shape
+from oncourse.glm.basis import Shape
 from oncourse.glm.design import BINS, Design
 from oncourse.glm.terms import Terms
 

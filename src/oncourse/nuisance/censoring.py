@@ -9,12 +9,12 @@ import numpy as np
 
 from oncourse.arrays import Bools, Floats, Ints
 from oncourse.glm.design import Design
-from oncourse.glm.pilot import Pilot, fit_pilot, fit_terms
-from oncourse.glm.scales import Hazard
+from oncourse.glm.families import Hazard
+from oncourse.glm.fitting import GLM, fit_glm, fit_terms
 from oncourse.glm.strata import ALPHA, Misfit, Strata
 from oncourse.glm.terms import Terms
 
-LEAST_FOLLOWED = 0.05
+LEAST_UNCENSORED = 0.05
 """No patient counts for more than 20 through censoring alone."""
 FEWEST_TO_SPLIT = 40
 SPLITS = 3
@@ -30,7 +30,7 @@ MOST_CENSORED = 0.95
 class Period:
     """A stretch of follow-up over which the hazards of censoring are proportional."""
 
-    fit: Pilot
+    fit: GLM
     times: Floats
     baseline: Floats
     """The cumulative hazard before `times[0]`, and from each of `times` on."""
@@ -60,11 +60,11 @@ class Censoring:
     def survival(self, features: Floats, action: Ints, start: Floats, until: Floats) -> Floats:
         """The chance of not being censored from `start` to just before `until`, which is (..., patients)."""
         total = sum(period.log_survival(features, action, start, until) for period in self.periods)
-        return np.asarray(np.maximum(np.exp(total), LEAST_FOLLOWED))
+        return np.asarray(np.maximum(np.exp(total), LEAST_UNCENSORED))
 
 
 def _periods(design: Design, strata: Strata, hazard: Hazard, splits: int) -> Iterator[Period]:
-    fit = fit_pilot(design, hazard)
+    fit = fit_glm(design, hazard)
     for attempt in itertools.count():
         eta = np.clip(fit.eta - fit.eta.mean(), -10, 10)
         if hazard.empty or not (misfits := _misfits(design, strata, hazard.event, hazard.expected(eta))):

@@ -8,11 +8,11 @@ from oncourse.cohort.patients import Cohort
 from oncourse.errors import InputError
 from oncourse.estimand import Estimand
 from oncourse.glm.design import Design
+from oncourse.glm.families import Location
+from oncourse.glm.fitting import fit_glm
 from oncourse.glm.multinomial import Multinomial, fit_multinomial
-from oncourse.glm.pilot import fit_pilot
-from oncourse.glm.scales import Location
 from oncourse.glm.strata import Strata, UncalibratedError
-from oncourse.nuisance.censoring import LEAST_FOLLOWED
+from oncourse.nuisance.censoring import LEAST_UNCENSORED
 
 
 def fit_share(features: Floats, factors: list[list[int]], cohort: Cohort, happened: Bools) -> Multinomial:
@@ -38,8 +38,8 @@ def complete_rewards(cohort: Cohort, train: np.ndarray | slice = slice(None)) ->
     features = np.column_stack([encoder.transform(cohort.values), 3 * time, 2 * (cohort.event & (time < 1))])
     design = Design(features[train], np.zeros(len(known[train]), int), 1)
     reward, weight = np.nan_to_num(cohort.reward), (known * cohort.weight)[train]
-    pilot = fit_pilot(design, Location(reward[train], weight))
-    mean = pilot.predict(features)[:, 0] + np.average(reward[train] - pilot.eta, weights=weight)
+    glm = fit_glm(design, Location(reward[train], weight))
+    mean = glm.predict(features)[:, 0] + np.average(reward[train] - glm.eta, weights=weight)
     try:
         recorded = fit_share(features[train], encoder.factors, cohort.take(train), known[train])
     except UncalibratedError:
@@ -47,4 +47,4 @@ def complete_rewards(cohort: Cohort, train: np.ndarray | slice = slice(None)) ->
             "No model of whose reward is blank agrees with the counts. Fill in more of it."
         ) from None
     chance = recorded.probabilities(features)[:, 1]
-    return mean + known * (reward - mean) / np.maximum(chance, LEAST_FOLLOWED), chance
+    return mean + known * (reward - mean) / np.maximum(chance, LEAST_UNCENSORED), chance

@@ -17,12 +17,12 @@ from oncourse.cohort.formula import parse_formula
 from oncourse.cohort.sampling import assigned_whole
 from oncourse.errors import InputError
 from oncourse.glm.design import Design
+from oncourse.glm.families import Location
+from oncourse.glm.fitting import GLM, fit_glm
 from oncourse.glm.multinomial import Multinomial, fit_linear, fit_multinomial, fit_terms
-from oncourse.glm.pilot import Pilot, fit_pilot
-from oncourse.glm.scales import Location
 from oncourse.glm.strata import Strata, UncalibratedError
 from oncourse.glm.terms import Terms
-from oncourse.nuisance.censoring import LEAST_FOLLOWED, Censoring
+from oncourse.nuisance.censoring import LEAST_UNCENSORED, Censoring
 from oncourse.nuisance.missing import fit_share
 from oncourse.nuisance.propensity import Propensity, support
 from oncourse.nuisance.segment import PRELUDE, Segment
@@ -64,7 +64,7 @@ class Nuisances:
         self.weight = segment.cohort.weight[segment.rows]
         self.notes: list[str] = []
         self._views: dict[tuple[str | None, str], View] = {}
-        self._future: Pilot | None = None
+        self._future: GLM | None = None
 
     def view(self, key: str | None = None, scaling: Literal["standard", "range"] = "standard") -> View:
         """The whole history, or the terms of the formula that the stage gives under `key`."""
@@ -115,7 +115,7 @@ class Nuisances:
         """The chance that a patient who comes to the decision is not censored at it."""
         if not len(self.segment.undecided):
             return np.ones(len(features))
-        return np.maximum(self._deciding.probabilities(features)[:, 1], LEAST_FOLLOWED)
+        return np.maximum(self._deciding.probabilities(features)[:, 1], LEAST_UNCENSORED)
 
     @cached_property
     def _deciding(self) -> Multinomial:
@@ -161,7 +161,7 @@ class Nuisances:
         with self._calibrating("usual care"):
             return self.view(), fit_multinomial(self.strata, observed, weight, rare)
 
-    def followed(self, segment: Segment, features: Floats, until: Floats) -> Floats:
+    def censoring_survival(self, segment: Segment, features: Floats, until: Floats) -> Floats:
         """The chance of not being censored in the stage before `until` (..., patients), for any cohort's segment."""
         return self.censoring.survival(features, self.rank[segment.action], segment.start, until)
 
@@ -189,11 +189,11 @@ class Nuisances:
         )
 
     @cached_property
-    def death(self) -> Pilot:
+    def death(self) -> GLM:
         return self._lengths(self.segment.died)
 
     @cached_property
-    def progress(self) -> Pilot:
+    def progress(self) -> GLM:
         return self._lengths(self.segment.progressed)
 
     def future(self, future: Floats) -> Terms:
@@ -207,12 +207,12 @@ class Nuisances:
             self._future = self._pilot(np.where(segment.moved, future, 0.0), weight)
         return self._future.terms + self.progress.terms
 
-    def _lengths(self, event: Bools) -> Pilot:
+    def _lengths(self, event: Bools) -> GLM:
         return self._pilot(self.segment.log_length, 1.0 * self.segment.timed, event & self.segment.timed)
 
-    def _pilot(self, y: Floats, weight: Floats, event: Bools | None = None) -> Pilot:
+    def _pilot(self, y: Floats, weight: Floats, event: Bools | None = None) -> GLM:
         if (weight > 0).sum() < 3:
             y, weight = np.zeros(len(y)), np.ones(len(y))
-        return fit_pilot(
+        return fit_glm(
             self.view().design, Location(y, self.weight * weight / weight[weight > 0].mean(), event)
         )

@@ -49,7 +49,7 @@ class Propensity:
 
     def stored(self) -> Arrays:
         bounds = {"low": self.low, "high": self.high, "least": self.least}
-        return {"atoms": self.model.atoms, "coef": self.model.coef, **bounds}
+        return {"atoms": self.model.basis, "coef": self.model.coef, **bounds}
 
     @classmethod
     def restore(cls, schema: Schema, stage: int, order: Ints, encoder: Encoder, arrays: Arrays) -> Self:

@@ -1,7 +1,7 @@
 """What a learner is: settings, a way to fit one stage's Q-model, and a way to read it.
 
 The backward induction does everything else: stages, censoring, rules, overlap, bootstrap and saving.
-It fits several *members* at once. Member 0 of a policy is the fit to the cohort as it is, and the
+It fits several *replicates* at once. Replicate 0 of a policy is the fit to the cohort as it is, and the
 others are bootstrap refits, which differ only in their case weights.
 """
 
@@ -22,21 +22,21 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Problem:
-    """One stage's regression, for some members at once."""
+    """One stage's regression, for some replicates at once."""
 
     design: Design
     target: Floats
-    """(members, patients): the goal still to come, had all later decisions been the best ones."""
+    """(replicates, patients): the goal still to come, had all later decisions been the best ones."""
     weight: Floats
-    """(members, patients): 0 for a patient who is out of that member's bag, or whose outcome is missing."""
+    """(replicates, patients): 0 for a patient who is out of that replicate's bag, or whose outcome is missing."""
     seeds: Ints
-    """(members,): all the randomness that a member may use."""
+    """(replicates,): all the randomness that a replicate may use."""
     stage: int
     decision: str
     event: Bools | None = None
     """Given only when the target is a log time: False where it is censored."""
     first: Arrays | None = None
-    """Member 0's fit, when these members are refits."""
+    """Replicate 0's fit, when these replicates are refits."""
     usable: Bools | None = None
     """(patients, options): what overlap and the rules leave to each patient."""
     nuisances: "Nuisances | None" = None
@@ -75,20 +75,20 @@ class Learner(Section, ABC):
     """What a later stage's value counts for, while learning."""
 
     @property
-    def carried(self) -> float:
+    def residual_share(self) -> float:
         """How much of a stage's residual is handed back with its max Q."""
         return {"regret": 1.0, "half": 0.5, "max": 0.0}[self.future]
 
     @abstractmethod
     def fit(self, problem: Problem) -> Arrays:
-        """Named arrays, each with the members on its first axis. They must hold no patient's row.
+        """Named arrays, each with the replicates on its first axis. They must hold no patient's row.
 
-        Refits may leave out the arrays that they share with member 0.
+        Refits may leave out the arrays that they share with replicate 0.
         """
 
     @abstractmethod
     def predict(self, fitted: Arrays, features: Floats) -> Floats:
-        """Q as (members, patients, options). It must run on NumPy alone."""
+        """Q as (replicates, patients, options). It must run on NumPy alone."""
 
     def describe(self, fitted: Arrays, encoder: "Encoder", options: list[str]) -> dict[str, Any]:
         """What a report can say of one stage's model. `options` are in the model's order."""

@@ -16,14 +16,14 @@ from oncourse.parallel import Workers, one_thread
 from oncourse.qlearning.base import Learner
 from oncourse.qlearning.policy import Policy
 from oncourse.qlearning.provenance import Fingerprints, digest, with_copies_together
+from oncourse.qlearning.pseudo_outcomes import GoalPseudoOutcomes, LogTimePseudoOutcomes, PseudoOutcomes, Step
 from oncourse.qlearning.registry import resolve
-from oncourse.qlearning.targets import GoalTargets, LogTimeTargets, Step, Targets
 
 # A larger cohort is resampled m out of n, and the refits' spread is scaled back by √(m / n).
 LARGEST_RESAMPLE = 20_000
 # But it draws at least this many clusters, or all of them.
 FEWEST_DRAWN = 50
-# Members × patients in one chunk of refits.
+# Replicates × patients in one chunk of refits.
 CHUNK_CELLS = 2_000_000
 
 
@@ -90,7 +90,7 @@ def induce(
     workers: Workers | None = None,
     label: str | None = None,
 ) -> Policy:
-    """Fit member 0, from the last stage to the first, and then the refits."""
+    """Fit replicate 0, from the last stage to the first, and then the refits."""
     bootstrap = learner.refits if bootstrap is None else bootstrap
     fit = _Fit([Step.of(stage, learner) for stage in stages], reward, seed)
     _backwards(fit, range(1))
@@ -126,16 +126,18 @@ def _resample_size(cohort: Cohort) -> tuple[int, int]:
     return min(units, max(FEWEST_DRAWN, round(units * LARGEST_RESAMPLE / len(cohort)))), units
 
 
-def _backwards(fit: _Fit, members: range) -> list[Arrays]:
+def _backwards(fit: _Fit, replicates: range) -> list[Arrays]:
     model, cohort = fit.steps[0].model, fit.steps[0].nuisances.segment.cohort
-    weights, seeds = np.tile(cohort.weight, (len(members), 1)), np.empty(len(members), int)
+    weights, seeds = np.tile(cohort.weight, (len(replicates), 1)), np.empty(len(replicates), int)
     drawn, units = _resample_size(cohort)
-    for place, member in enumerate(members):
-        random = np.random.default_rng([fit.seed, member])
+    for place, replicate in enumerate(replicates):
+        random = np.random.default_rng([fit.seed, replicate])
         seeds[place] = random.integers(2**31)
-        if member:
+        if replicate:
             counts = np.bincount(random.integers(units, size=drawn), minlength=units)
             weights[place] *= counts if cohort.units is None else counts[cohort.units]
     on_log_time = model.learner.censoring == "complete" and not Estimand(model.schema).rewarded
-    targets: Targets = (LogTimeTargets if on_log_time else GoalTargets)(fit.steps, fit.reward, weights, seeds)
+    targets: PseudoOutcomes = (LogTimePseudoOutcomes if on_log_time else GoalPseudoOutcomes)(
+        fit.steps, fit.reward, weights, seeds
+    )
     return [targets.regress(step) for step in reversed(fit.steps)][::-1]

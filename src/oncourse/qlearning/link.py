@@ -32,6 +32,6 @@ def tabulate(residuals: Floats, masses: Floats, alive: bool) -> Floats:
 
 
 def through(table: Floats, eta: Floats, offset: Floats) -> Floats:
-    """`eta` is (members, patients, options), and `offset` the log of each patient's time left."""
+    """`eta` is (replicates, patients, options), and `offset` the log of each patient's time left."""
     share: Floats = np.interp(eta - offset[:, None], table[0], table[1])
     return share

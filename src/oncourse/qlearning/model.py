@@ -57,16 +57,16 @@ class StageModel:
         allowed = rules.allowed(self.schema, values, self.stage)[:, self.order]
         return Choices(*self.propensity.predict(values, own), allowed)
 
-    def raw(self, features: Floats, start: Floats, members: slice = slice(None)) -> Floats:
-        """The learner's own predictions, as (members, patients, options)."""
+    def raw(self, features: Floats, start: Floats, replicates: slice = slice(None)) -> Floats:
+        """The learner's own predictions, as (replicates, patients, options)."""
         if self.learner.relative:
             features = np.column_stack([features, self._log_left(start)])
-        fitted = {name: array[members] if len(array) > 1 else array for name, array in self.fitted.items()}
+        fitted = {name: array[replicates] if len(array) > 1 else array for name, array in self.fitted.items()}
         return np.asarray(self.learner.predict(fitted, features), float)
 
-    def q(self, features: Floats, start: Floats, members: slice = slice(None)) -> Floats:
-        """The goal still to come, as (members, patients, options)."""
-        goal, q = Estimand(self.schema), self.raw(features, start, members)
+    def q(self, features: Floats, start: Floats, replicates: slice = slice(None)) -> Floats:
+        """The goal still to come, as (replicates, patients, options)."""
+        goal, q = Estimand(self.schema), self.raw(features, start, replicates)
         if self.link is not None:
             return through(self.link, q, self._log_left(start)) * scale_of_shares(goal, start)[:, None]
         if self.learner.relative and not goal.rewarded:

@@ -19,7 +19,7 @@ from oncourse.qlearning.registry import build
 if TYPE_CHECKING:
     import pandas as pd
 
-# Patients are scored in blocks of about this many (member, patient, option) cells.
+# Patients are scored in blocks of about this many (replicate, patient, option) cells.
 BLOCK_CELLS = 2_000_000
 
 consulted: ContextVar["dict[int, Policy] | None"] = ContextVar("consulted", default=None)
@@ -71,27 +71,27 @@ class Policy:
 
     @property
     def deciders(self) -> slice:
-        """The members that make the choice: all of them where they vote, and otherwise the estimate alone."""
+        """The replicates that make the choice: all of them where they vote, and otherwise the estimate alone."""
         return slice(None) if self.learner.votes else slice(1)
 
     def choose(self, values: Floats, stage: int) -> Ints:
         """The index of the option for each row of `values`, within overlap and the rules."""
-        members = self.deciders
-        blocks = self.blocks(len(values), stage, members)
-        return np.concatenate([self.advise(values[rows], stage, members).choice for rows in blocks])
+        replicates = self.deciders
+        blocks = self.blocks(len(values), stage, replicates)
+        return np.concatenate([self.advise(values[rows], stage, replicates).choice for rows in blocks])
 
     def q(self, values: Floats, stage: int) -> Floats:
-        """The expected outcome as (members, patients, options): the estimate, then each refit."""
+        """The expected outcome as (replicates, patients, options): the estimate, then each refit."""
         advice = self.advise(values, stage)
         return np.concatenate([advice.q[None], advice.refits])
 
-    def advise(self, values: Floats, stage: int, members: slice = slice(None)) -> Advice:
-        """All members at once: use `blocks` for many patients."""
+    def advise(self, values: Floats, stage: int, replicates: slice = slice(None)) -> Advice:
+        """All replicates at once: use `blocks` for many patients."""
         if (asked := consulted.get()) is not None:
             asked[id(self)] = self
         model, goal = self.models[stage], Estimand(self.schema)
         features, start = model.encoder.transform(values), goal.starts(values, stage)
-        choices, q = model.choices(values, features), model.q(features, start, members)
+        choices, q = model.choices(values, features), model.q(features, start, replicates)
         usable, refits = choices.usable, q[1:]
         estimate = refits.mean(axis=0) if self.learner.votes else q[0]
         if self.spread != 1:
@@ -112,10 +112,10 @@ class Policy:
         expected = estimate[:, rank] + secured, refits[:, :, rank] + secured
         return Advice(model.order[choice], runner_up, *expected, shares[patients, choice], ordered)
 
-    def blocks(self, patients: int, stage: int, members: slice = slice(None)) -> list[slice]:
+    def blocks(self, patients: int, stage: int, replicates: slice = slice(None)) -> list[slice]:
         """Runs of rows that are small enough to score at once."""
         model = self.models[stage]
-        width = len(range(1 + self.refits)[members]) * len(model.order) + len(model.encoder.centre)
+        width = len(range(1 + self.refits)[replicates]) * len(model.order) + len(model.encoder.centre)
         size = int(np.clip(BLOCK_CELLS // width, 1, 16_384))
         return [slice(first, first + size) for first in range(0, max(patients, 1), size)]
 

@@ -31,7 +31,7 @@ def contributions(policy: Policy, stage: int, values: Floats, advice: Advice) ->
             groups.setdefault(name, []).append(feature)
 
     rank, patients = np.argsort(model.order), np.arange(len(values))
-    members = slice(1, 1 + VOTERS) if policy.learner.votes else slice(1)
+    replicates = slice(1, 1 + VOTERS) if policy.learner.votes else slice(1)
     first, second = rank[advice.choice], rank[np.where(advice.runner_up < 0, advice.choice, advice.runner_up)]
     changes: list[list[int]] = [[], *groups.values()]
     gains = np.empty((len(changes), len(values)))
@@ -42,7 +42,7 @@ def contributions(policy: Policy, stage: int, values: Floats, advice: Advice) ->
         changed = np.tile(features, (len(some), 1, 1))
         for copy, typical in zip(changed, some, strict=True):
             copy[:, typical] = model.summary[0, typical]
-        q = model.q(np.concatenate(list(changed)), np.tile(start, len(some)), members).mean(axis=0)
+        q = model.q(np.concatenate(list(changed)), np.tile(start, len(some)), replicates).mean(axis=0)
         q = q.reshape(len(some), len(values), len(rank))
         gains[begin : begin + step] = q[:, patients, first] - q[:, patients, second]
     return list(groups), (gains[0] - gains[1:]).T

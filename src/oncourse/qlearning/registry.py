@@ -28,7 +28,9 @@ def build(name: str, settings: Mapping[str, Any]) -> Learner:
     if name not in LEARNERS:
         raise InputError(f"There is no learner {name!r}. {suggest(name, LEARNERS)}")
     module, _, class_name = LEARNERS[name].partition(".")
-    kind: type[Learner] = getattr(importlib.import_module(f"oncourse.qlearning.{module}"), class_name)
+    kind: type[Learner] = getattr(
+        importlib.import_module(f"oncourse.qlearning.learners.{module}"), class_name
+    )
     return check(kind, settings, f"The [learner] settings for {name!r}")
 
 
@@ -41,6 +43,6 @@ def resolve(learner: Any, study: Study) -> Learner:
     if learner is None or isinstance(learner, str):
         name = str(learner or named or DEFAULT)
         return build(name, settings if named in (None, name) else {})
-    from oncourse.qlearning.regressor import Regressor
+    from oncourse.qlearning.learners.regressor import Regressor
 
     return Regressor.of(learner, {} if named else settings)

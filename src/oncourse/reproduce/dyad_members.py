@@ -13,8 +13,8 @@ from oncourse.evaluate.crossfit import choices_of
 from oncourse.evaluate.subgroups import subgroups
 from oncourse.evaluate.twin import with_reward
 from oncourse.evaluate.twin_accuracy import observed
-from oncourse.qlearning.dql import Dql
 from oncourse.qlearning.induction import learn, stages_of
+from oncourse.qlearning.learners.dql import Dql
 from oncourse.qlearning.policy import Policy
 from oncourse.synthetic.oropharynx import Chooser, Truth
 from oncourse.twin.courses import Choose, Plan

@@ -35,12 +35,12 @@ class Status(IntEnum):
 
 @dataclass(frozen=True)
 class Solution:
-    """Every array has the members on its first axis."""
+    """Every array has the replicates on its first axis."""
 
     coef: Floats
     intercept: Floats
     linear: Floats
-    """(members, patients): intercept + X coef, also for patients of weight 0."""
+    """(replicates, patients): intercept + X coef, also for patients of weight 0."""
     status: Ints
     iterations: Ints
 
@@ -60,24 +60,24 @@ def solve(
     """Minimise Σ weight (y* - a - X b)²/2 + Σ ridge b²/2 + Σ lasso |b|, where y* is y with censoring imputed.
 
     `X` is finite, (patients, p), and has no intercept column. `y` is on the link scale, and may be NaN
-    where the weight is 0. `y` and `weight` are (patients,) or (members, patients). `ridge`, `lasso`
-    and `start` are scalars, (p,) or (members, p). With `event=None` nothing is censored.
+    where the weight is 0. `y` and `weight` are (patients,) or (replicates, patients). `ridge`, `lasso`
+    and `start` are scalars, (p,) or (replicates, p). With `event=None` nothing is censored.
 
     The iteration stops when the fitted values are within about `tol` standard errors of their limit:
     0.1 is enough for bootstrap refits. A column that is constant, or that earlier ones determine, gets 0.
     """
     X = np.require(X, float, ["C", "A", "W"])
     rows, size = X.shape
-    y, weight = _by_member(y, rows), _by_member(weight, rows)
-    ridge, lasso = _by_member(ridge, size), _by_member(lasso, size)
-    first = _by_member(0.0 if start is None else start, size)
-    [members] = np.broadcast_shapes(*{a.shape[:1] for a in (y, weight, ridge, lasso, first)})
-    coef = np.empty((members, size))
+    y, weight = _by_replicate(y, rows), _by_replicate(weight, rows)
+    ridge, lasso = _by_replicate(ridge, size), _by_replicate(lasso, size)
+    first = _by_replicate(0.0 if start is None else start, size)
+    [replicates] = np.broadcast_shapes(*{a.shape[:1] for a in (y, weight, ridge, lasso, first)})
+    coef = np.empty((replicates, size))
     coef[:] = first
     censored = np.zeros(rows, bool) if event is None else ~np.asarray(event, bool)
     if censored.shape != (rows,):
         raise ValueError(f"event has shape {censored.shape}, and X has {rows} rows.")
-    intercept, status, iterations = np.zeros(members), np.zeros(members, int), np.zeros(members, int)
+    intercept, status, iterations = np.zeros(replicates), np.zeros(replicates, int), np.zeros(replicates, int)
     # Censored patients come first, since only they change from one iteration to the next.
     ranking = np.concatenate([np.flatnonzero(censored), np.flatnonzero(~censored)])
     settings = start is not None, float(tol), max(1, int(max_iter))
@@ -91,8 +91,8 @@ def solve(
     return Solution(coef, intercept, linear, status, iterations)
 
 
-def _by_member(values: ArrayLike, size: int) -> Floats:
-    """A (1 or members, size) array of the one type that the kernel is compiled for."""
+def _by_replicate(values: ArrayLike, size: int) -> Floats:
+    """A (1 or replicates, size) array of the one type that the kernel is compiled for."""
     array = np.asarray(values, float)
     if array.ndim == 0:
         return np.full((1, size), array)
@@ -122,15 +122,15 @@ def _solve(
 ) -> None:
     patients, size = X.shape
     rows, means = np.empty(patients, np.int64), np.empty(size)
-    for member in range(len(coef)):
-        w, target = weight[member % len(weight)], y[member % len(y)]
+    for replicate in range(len(coef)):
+        w, target = weight[replicate % len(weight)], y[replicate % len(y)]
         held, hidden, total, centre = 0, 0, 0.0, 0.0
         for i in ranking:
             rows[held] = i
             held += w[i] > 0
             hidden += (w[i] > 0) & censored[i]
         if held == 0:
-            coef[member] = 0.0
+            coef[replicate] = 0.0
             continue
         Z = room[: size * held].reshape(size, held)
         work = room[size * held : (size + WORK) * held].reshape(WORK, held)
@@ -144,14 +144,14 @@ def _solve(
         centre /= total
         for k in range(held):
             response[k] -= centre
-        if member == 0 or len(weight) > 1 or len(ridge) > 1:
-            gram = _normal_matrix(X, rows, root, total, ridge[member % len(ridge)], Z, means)
-        penalty = lasso[member % len(lasso)]
+        if replicate == 0 or len(weight) > 1 or len(ridge) > 1:
+            gram = _normal_matrix(X, rows, root, total, ridge[replicate % len(ridge)], Z, means)
+        penalty = lasso[replicate % len(lasso)]
         # Without int(), Numba would also compile the callee for the constant 0.
-        shift, status[member], iterations[member] = _iterate(
-            Z, gram, work, int(hidden), penalty, coef[member], warm, tol, max_iter
+        shift, status[replicate], iterations[replicate] = _iterate(
+            Z, gram, work, int(hidden), penalty, coef[replicate], warm, tol, max_iter
         )
-        intercept[member] = centre + shift - dot(means, coef[member], size)
+        intercept[replicate] = centre + shift - dot(means, coef[replicate], size)
 
 
 @kernel

@@ -1,11 +1,10 @@
-"""The synthetic designs on which the learners are reported, and all designs by name."""
+"""The synthetic designs on which the learners are reported."""
 
 import numpy as np
 
 from oncourse.synthetic.simulator import Phase, Scenario, by_name, dense_sum
-from oncourse.synthetic.tuning import TUNING
 
-REPORTING = by_name(
+SCENARIOS = by_name(
     Scenario(
         "sparse",
         "two stages, sparse linear effects",
@@ -229,5 +228,3 @@ REPORTING = by_name(
         null=True,
     ),
 )
-
-SCENARIOS = TUNING | REPORTING

@@ -15,7 +15,7 @@ from oncourse.twin.courses import began, is_dated, later_columns
 from oncourse.twin.exclusions import Cause, Exclusion, find_exclusions
 from oncourse.twin.exits import CENSORED, DEATH, Exits
 from oncourse.twin.measures import outcome_columns, yes_code
-from oncourse.twin.parts import Array, Part
+from oncourse.twin.parts import Array, Stored
 from oncourse.twin.regression import Inputs
 from oncourse.twin.settings import Settings
 from oncourse.twin.variable import FREE, LIMIT, States, Variable
@@ -28,7 +28,7 @@ NEIGHBOURS = 40
 REACHED = Column(name="reached", label="reached", kind="unordered")
 
 
-class Slot(Part):
+class Slot(Stored):
     """Where a column of the record lies among the features."""
 
     column: int
@@ -40,7 +40,7 @@ class Slot(Part):
         return slice(self.start, self.start + self.states.width)
 
 
-class Step(Part):
+class StageTwin(Stored):
     """One stage: coming to it, what is then found, its decision, and how it ends."""
 
     arrival: list[Slot]
@@ -53,7 +53,7 @@ class Step(Part):
     """For those whose last stage this is."""
 
 
-class Baseline(Part):
+class Baseline(Stored):
     encoder: Encoder
     bent: Array
 
@@ -66,15 +66,15 @@ class Baseline(Part):
         return np.hstack([features, 1.6 * (np.abs(features[:, self.bent]) - 0.8)])
 
 
-class Calibrated(Part):
+class Calibrated(Stored):
     """It works on a *record*: a matrix of values, then a column for each stage that is 1 if reached."""
 
     baseline: Baseline
-    steps: list[Step]
+    steps: list[StageTwin]
 
     @classmethod
-    def fit(cls, cohort: Cohort, settings: Settings, members: int, rng: np.random.Generator) -> Self:
-        chain = _Chain(cohort, settings, members, rng)
+    def fit(cls, cohort: Cohort, settings: Settings, replicates: int, rng: np.random.Generator) -> Self:
+        chain = _Chain(cohort, settings, replicates, rng)
         return cls(baseline=chain.baseline, steps=[chain.step(k) for k in range(len(cohort.schema.stages))])
 
     def code(self, record: Floats, stage: int) -> Floats:
@@ -105,9 +105,9 @@ def could_reach(schema: Schema, record: Floats, stage: int) -> dict[int, Bools]:
 class _Chain:
     """Fits the models in the order of time, adding each column to the features of those that follow."""
 
-    def __init__(self, cohort: Cohort, settings: Settings, members: int, rng: np.random.Generator) -> None:
+    def __init__(self, cohort: Cohort, settings: Settings, replicates: int, rng: np.random.Generator) -> None:
         self.cohort, self.schema, self.settings = cohort, cohort.schema, settings
-        self.members, self.rng = members, rng
+        self.replicates, self.rng = replicates, rng
         self.record = np.asfortranarray(np.hstack([cohort.values, cohort.reached]))
         encoder = Encoder.fit(self.schema, cohort.values, self.schema.stages[0].history)
         plain = encoder.transform(cohort.values[:500])[:, : len(encoder.products)]
@@ -117,7 +117,7 @@ class _Chain:
         self.options: list[list[tuple[int, int]]] = []
         self.excluding: set[Cause] = set()
 
-    def step(self, k: int) -> Step:
+    def step(self, k: int) -> StageTwin:
         cohort, schema, stage = self.cohort, self.schema, self.schema.stages[k]
         passed = np.flatnonzero(cohort.reached[:, k:].any(axis=1) | (k == 0))
         arrival = [self._add(len(schema.columns) + k, States.of(REACHED, 1.0 * cohort.reached[passed, k]))]
@@ -135,7 +135,7 @@ class _Chain:
 
         decided = np.flatnonzero(cohort.action[:, k] >= 0)
         column, states = schema.index[stage.decision], self._states(stage.decision, decided)
-        inputs = dataclasses.replace(self._inputs(decided, [], 0), members=1)
+        inputs = dataclasses.replace(self._inputs(decided, [], 0), replicates=1)
         usual_care = Variable.fit(inputs, self.record[decided], column, states)
         decision = self._add(column, states)
         self.options.append([(place, decision.start) for place in range(decision.start, self.width)])
@@ -144,7 +144,7 @@ class _Chain:
         exits = self._exits(k, rows)
         ending = rows[~cohort.reached[rows, k + 1 :].any(axis=1)]
         outcomes = {name: self._outcome(name, ending) for name in outcome_columns(schema)}
-        return Step(
+        return StageTwin(
             arrival=arrival,
             covariates=covariates,
             decision=decision,
@@ -170,7 +170,7 @@ class _Chain:
         features = self.features[slice(None) if len(rows) == len(self.record) else rows, : self.width]
         places, units = [each for stage in options for each in stage], self.cohort.units
         sampling = self.cohort.weight[rows], None if units is None else units[rows]
-        return Inputs(features, places, tailoring, self.members, self.rng, *sampling)
+        return Inputs(features, places, tailoring, self.replicates, self.rng, *sampling)
 
     def _exclusions(
         self, k: int, name: str, record: Floats, states: States, before: list[Slot]

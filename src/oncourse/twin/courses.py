@@ -40,29 +40,31 @@ class Plan(NamedTuple):
 
 @dataclass
 class Courses:
-    """A row for each simulated course. Member 0 is the estimate, and the others are posterior draws."""
+    """A row for each simulated course. Replicate 0 is the estimate, and the others are posterior draws."""
 
     values: Floats
     """The histories as simulated, to the last stage that could be reached."""
     expected: dict[str, Floats]
-    """(courses, members) for each measure."""
+    """(courses, replicates) for each measure."""
     curves: list[tuple[Ints, Floats, Floats]]
-    """Rows, their chances of death in each interval for each member, and how those fall on the curve."""
-    sway: Floats
-    """(courses, members): how much likelier each member finds the covariates drawn, in logs."""
+    """Rows, their chances of death in each interval for each replicate, and how those fall on the curve."""
+    score_correction: Floats
+    """(courses, replicates): how much likelier each replicate finds the covariates drawn, in logs."""
     reach: Floats
     """(courses, stages): the chance of facing each decision."""
     usual: Floats
     """(courses, stages): the chance that usual care gives the option taken, where it is faced."""
 
     def averaged(self, outcome: Floats, draws: int) -> Floats:
-        """From (courses, members, ...) to each patient's mean over `draws`, as (patients, members, ...).
+        """From (courses, replicates, ...) to each patient's mean over `draws`, as (patients, replicates, ...).
 
-        A member also moves the mean by finding the covariates that were drawn more or less likely.
+        A replicate also moves the mean by finding the covariates that were drawn more or less likely.
         """
         grouped = outcome.reshape(-1, draws, outcome.shape[1], int(np.prod(outcome.shape[2:])))
         mean = grouped.mean(axis=1)
-        moved = self.sway.reshape(-1, draws, outcome.shape[1]).mT @ (grouped[:, :, 0] - mean[:, :1])
+        moved = self.score_correction.reshape(-1, draws, outcome.shape[1]).mT @ (
+            grouped[:, :, 0] - mean[:, :1]
+        )
         averaged: Floats = (mean + moved / draws).reshape(-1, *outcome.shape[1:])
         return averaged
 

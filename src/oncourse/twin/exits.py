@@ -9,14 +9,14 @@ from typing import Self
 import numpy as np
 
 from oncourse.arrays import Bools, Floats, Ints
-from oncourse.twin.parts import Array, Part
+from oncourse.twin.parts import Array, Stored
 from oncourse.twin.regression import Inputs, Linear, fit_chances
 
 DEATH, CENSORED = -1, -2
 EVENTS_AN_INTERVAL = 8
 
 
-class Cause(Part):
+class Cause(Stored):
     destination: int
     """A later stage, or DEATH."""
     hazard: Linear
@@ -28,7 +28,7 @@ class Cause(Part):
         return _passed(self.window, time)
 
 
-class Exits(Part):
+class Exits(Stored):
     causes: list[Cause]
 
     @classmethod
@@ -54,12 +54,12 @@ class Exits(Part):
             waiting &= cause != destination
         return cls(causes=causes)
 
-    def masses(self, features: Floats, members: int, eligible: dict[int, Bools]) -> list[Floats]:
-        """For each cause, the chance of exiting by it in each interval, as (patients, members, intervals)."""
+    def masses(self, features: Floats, replicates: int, eligible: dict[int, Bools]) -> list[Floats]:
+        """For each cause, the chance of exiting by it in each interval, as (patients, replicates, intervals)."""
         masses, staying = [], np.ones(1)
         for cause in self.causes:
-            levels = cause.hazard.levels[:members]
-            score = cause.hazard.score(features, members)[:, :, None].clip(-15, 15)
+            levels = cause.hazard.levels[:replicates]
+            score = cause.hazard.score(features, replicates)[:, :, None].clip(-15, 15)
             hazard = 1 / (1 + np.exp(-score) * np.exp(-levels))
             if cause.destination != DEATH:
                 hazard *= eligible[cause.destination][:, None, None]

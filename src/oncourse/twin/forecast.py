@@ -57,7 +57,7 @@ def forecast(
     for first in range(0, max(len(values), 1), size):
         some = values[first : first + size]
         plan = np.tile(options, (len(some), 1))
-        courses = twin.courses(some, stage, Plan(plan, choose), draws, twin.members)
+        courses = twin.courses(some, stage, Plan(plan, choose), draws, twin.replicates)
         parts.append(_summarise(twin, courses, draws, stage, options, curve))
 
     def joined(key: Any) -> Any:
@@ -102,7 +102,7 @@ def _summarise(
     for measure in twin.measures:
         summary[measure] = interval(courses.averaged(courses.expected[measure.name], draws), measure.bounds)
     if curve and schema.horizon is not None and not twin.settings.paper:
-        alive = np.ones((*courses.sway.shape, CURVE_POINTS))
+        alive = np.ones((*courses.score_correction.shape, CURVE_POINTS))
         for rows, mass, passed in courses.curves:
             alive[rows] -= mass @ passed.mT
         summary["survival"] = interval(courses.averaged(alive, draws).mT, SHARE)
@@ -122,12 +122,12 @@ def _summarise(
     return summary | {"forbidden": by_patient(broken).mean(axis=1)}
 
 
-def interval(members: Floats, bounds: tuple[float, float]) -> Floats:
-    """Normal limits from the members on the last axis, on the log-odds scale for what has `bounds`."""
-    estimate = members[..., 0]
-    if members.shape[-1] == 1:
+def interval(replicates: Floats, bounds: tuple[float, float]) -> Floats:
+    """Normal limits from the replicates on the last axis, on the log-odds scale for what has `bounds`."""
+    estimate = replicates[..., 0]
+    if replicates.shape[-1] == 1:
         return np.stack([estimate, estimate * np.nan, estimate * np.nan], axis=-1)
-    reach = Z * members[..., 1:].std(axis=-1, ddof=1)
+    reach = Z * replicates[..., 1:].std(axis=-1, ddof=1)
     low, high = bounds
     if not np.isfinite(bound := high - low):
         return np.stack([estimate, estimate - reach, estimate + reach], axis=-1)

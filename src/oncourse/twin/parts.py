@@ -20,5 +20,5 @@ Array = Annotated[Any, PlainValidator(_get), PlainSerializer(_put)]
 """Dumped as a key into the dictionary of arrays that is given as the context, and validated from one."""
 
 
-class Part(BaseModel):
+class Stored(BaseModel):
     model_config = ConfigDict(frozen=True, defer_build=True)

@@ -26,14 +26,14 @@ from oncourse.twin.courses import (
 )
 from oncourse.twin.exclusions import NEVER_AMONG
 from oncourse.twin.measures import ALIVE, MEAN_SURVIVAL, Measure, outcome_columns
-from oncourse.twin.parts import Array, Part
+from oncourse.twin.parts import Array, Stored
 from oncourse.twin.svc import Kernels, Machine, tune
 from oncourse.twin.variable import FREE, States
 
 NEXT = "next stage reached"
 
 
-class Target(Part):
+class Target(Stored):
     name: str
     builtin: bool
     """Whether it is survival or reaching a stage, and so no column of the table."""
@@ -50,7 +50,7 @@ class Target(Part):
         return cells
 
 
-class Transition(Part):
+class Transition(Stored):
     """From the history and decision of one stage to all that is next known."""
 
     encoder: Encoder
@@ -63,7 +63,7 @@ class Transition(Part):
         return [(target, target.predict(kernels, action)) for target in self.targets]
 
 
-class Published(Part):
+class Published(Stored):
     transitions: list[Transition]
 
     @classmethod

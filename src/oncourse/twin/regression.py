@@ -1,6 +1,6 @@
 """Shrunk regressions on the history, each with draws from its posterior.
 
-Member 0 is the estimate and the others are the draws, from which intervals come.
+Replicate 0 is the estimate and the others are the draws, from which intervals come.
 """
 
 from collections.abc import Callable
@@ -10,7 +10,7 @@ from functools import cached_property
 import numpy as np
 
 from oncourse.arrays import Bools, Floats, Ints
-from oncourse.twin.parts import Array, Part
+from oncourse.twin.parts import Array, Stored
 
 CERTAIN = 40.0
 """The log-odds of what always happens."""
@@ -20,31 +20,31 @@ FEW = 5
 """With fewer patients than this in a class, its chance is the same for everyone."""
 
 
-class Linear(Part):
+class Linear(Stored):
     """A score: the features times slopes, plus each gate (an option given) times slopes of its own."""
 
     levels: Array
-    """(members, intercepts)"""
+    """(replicates, intercepts)"""
     used: Array
     gates: Array
     slopes: Array
-    """(used, 1 + gates, members)"""
+    """(used, 1 + gates, replicates)"""
 
     @cached_property
     def _columns(self) -> slice | Ints:
         return slice(len(self.used)) if len(self.used) and self.used[-1] == len(self.used) - 1 else self.used
 
-    def score(self, features: Floats, members: int) -> Floats:
-        """(patients, members), without the intercept."""
-        slopes = self.slopes[:, :, :members].astype(float)
+    def score(self, features: Floats, replicates: int) -> Floats:
+        """(patients, replicates), without the intercept."""
+        slopes = self.slopes[:, :, :replicates].astype(float)
         inputs = features[:, self._columns]
         score: Floats = inputs @ slopes[:, 0]
         for place, gate in enumerate(self.gates, 1):
             score += features[:, gate, None] * (inputs @ slopes[:, place])
         return score
 
-    def value(self, features: Floats, members: int) -> Floats:
-        value: Floats = self.score(features, members) + self.levels[:members, 0]
+    def value(self, features: Floats, replicates: int) -> Floats:
+        value: Floats = self.score(features, replicates) + self.levels[:replicates, 0]
         return value
 
 
@@ -57,7 +57,7 @@ class Inputs:
     """For each feature that codes an option: its place, and how many features come before its decision."""
     tailoring: int
     """Up to this many option × history terms are all fitted. Of more, only those that stand out."""
-    members: int
+    replicates: int
     rng: np.random.Generator
     weight: Floats
     units: Ints | None
@@ -101,14 +101,14 @@ def fit_chances(inputs: Inputs, events: Floats, trials: Floats) -> Linear:
         """Newton's method overshoots where an event is rare."""
         return float(3 / max(np.abs(x @ move[count:]).max(initial=0), 3))
 
-    draws: Floats = np.zeros((inputs.members, 0))
+    draws: Floats = np.zeros((inputs.replicates, 0))
     if count:
         mean, covariance = shrunk_fit(expand, terms.groups, UNIT, step)
         error = events - trials * sigmoid(offset[live] + mean[:count] + (x @ mean[count:])[:, None])
         draws = _draws(
             inputs, rows, mean, covariance, lambda: np.hstack([error, error.sum(axis=1)[:, None] * x])
         )
-    levels = np.tile(offset, (inputs.members, 1))
+    levels = np.tile(offset, (inputs.replicates, 1))
     levels[:, live] += draws[:, :count]
     return terms.linear(levels, draws[:, count:])
 
@@ -172,16 +172,16 @@ def _draws(
     inputs: Inputs, rows: Ints, mean: Floats, covariance: Floats, scores: Callable[[], Floats]
 ) -> Floats:
     """From the posterior, widened wherever the clusters' sandwich variance is larger."""
-    draws = np.tile(mean, (inputs.members, 1))
-    if inputs.members > 1 and inputs.units is not None:
+    draws = np.tile(mean, (inputs.replicates, 1))
+    if inputs.replicates > 1 and inputs.units is not None:
         totals = np.zeros((inputs.units.max() + 1, len(mean)))
         np.add.at(totals, inputs.units[rows], scores())
         root = np.linalg.cholesky(covariance)
         power, axes = np.linalg.eigh((totals @ root).T @ (totals @ root))
         root = root @ axes * np.sqrt(np.maximum(power, 1))
         covariance = root @ root.T
-    if inputs.members > 1:
+    if inputs.replicates > 1:
         draws[1:] += (
-            inputs.rng.standard_normal((inputs.members - 1, len(mean))) @ np.linalg.cholesky(covariance).T
+            inputs.rng.standard_normal((inputs.replicates - 1, len(mean))) @ np.linalg.cholesky(covariance).T
         )
     return draws

@@ -11,7 +11,7 @@ import numpy as np
 from oncourse.arrays import Floats, Ints
 from oncourse.cohort.patients import Cohort
 from oncourse.cohort.schema import Schema
-from oncourse.twin.calibrated import Calibrated, Step, could_reach
+from oncourse.twin.calibrated import Calibrated, StageTwin, could_reach
 from oncourse.twin.courses import CURVE_POINTS, Courses, Guess, Plan, faces, history_to, is_dated
 from oncourse.twin.exits import DEATH, Cause
 from oncourse.twin.measures import ALIVE, MEAN_SURVIVAL, Measure
@@ -20,7 +20,7 @@ from oncourse.twin.variable import FREE
 GUESS_DRAWS = 16
 
 
-class Dice:
+class CommonRandomNumbers:
     """Uniform numbers, evenly spread over the draws. They are the same for every patient, or fresh."""
 
     def __init__(self, seed: int, draws: int, patients: int, shared: bool) -> None:
@@ -43,9 +43,9 @@ class Rollout:
         measures: list[Measure],
         values: Floats,
         stage: int,
-        members: int,
+        replicates: int,
     ) -> None:
-        self.twin, self.schema, self.measures, self.members = twin, schema, measures, members
+        self.twin, self.schema, self.measures, self.replicates = twin, schema, measures, replicates
         size, stages = len(values), len(schema.stages)
         values = history_to(schema, values, stage)
         reached = ~np.isnan(values[:, [schema.index[each.decision] for each in schema.stages]])
@@ -57,21 +57,21 @@ class Rollout:
             if is_dated(schema, k):
                 time = values[:, schema.index[settings.time]] if settings.time else settings.landmark or 0.0
                 self.now = np.where(reached[:, k], np.fmax(self.now, time), self.now)
-        self.first, self.weight = stage, np.ones((size, members))
+        self.first, self.weight = stage, np.ones((size, replicates))
         self.grid = np.linspace(0, schema.horizon or 0.0, CURVE_POINTS)
         expected: dict[str, Floats] = {
-            measure.name: np.zeros((size, members)) for measure in measures if measure.column
+            measure.name: np.zeros((size, replicates)) for measure in measures if measure.column
         }
-        sway, reach, usual = (
-            np.zeros((size, members)),
+        score_correction, reach, usual = (
+            np.zeros((size, replicates)),
             np.zeros((size, stages)),
             np.full((size, stages), np.nan),
         )
-        self.courses = Courses(self.record[:, :-stages], expected, [], sway, reach, usual)
+        self.courses = Courses(self.record[:, :-stages], expected, [], score_correction, reach, usual)
 
-    def run(self, plan: Plan, dice: Dice) -> Courses:
+    def run(self, plan: Plan, random: CommonRandomNumbers) -> Courses:
         for k, step in list(enumerate(self.twin.steps))[self.first :]:
-            uniforms = dice.at(k, 3 + 2 * len(step.covariates))
+            uniforms = random.at(k, 3 + 2 * len(step.covariates))
             if k > self.first:
                 self._arrive(k, step, uniforms[3:])
             rows = np.flatnonzero(self.next == k)
@@ -82,22 +82,22 @@ class Rollout:
             self._survive()
         return self.courses
 
-    def _arrive(self, k: int, step: Step, uniforms: Floats) -> None:
+    def _arrive(self, k: int, step: StageTwin, uniforms: Floats) -> None:
         record, features = self.record, self.features
         record[:, step.arrival[0].column] = self.next == k
         for slot in step.arrival[1:]:
             record[:, slot.column] = np.where(self.next == k, self.now, np.nan)
         for slot in step.arrival:
             features[:, slot.place] = slot.states.code(record[:, slot.column])
-        sway = np.zeros_like(self.weight) if self.members > 1 else None
+        score_correction = np.zeros_like(self.weight) if self.replicates > 1 else None
         for number, (slot, variable) in enumerate(step.covariates):
-            cells = variable.sample(features, record, uniforms[2 * number :], sway)
+            cells = variable.sample(features, record, uniforms[2 * number :], score_correction)
             record[:, slot.column] = np.where(self.next >= k, cells, np.nan)
             features[:, slot.place] = slot.states.code(cells)
-        if sway is not None:
-            self.courses.sway += sway * (self.next >= k)[:, None]
+        if score_correction is not None:
+            self.courses.score_correction += score_correction * (self.next >= k)[:, None]
 
-    def _decide(self, k: int, step: Step, rows: Ints, plan: Plan, uniform: Floats) -> None:
+    def _decide(self, k: int, step: StageTwin, rows: Ints, plan: Plan, uniform: Floats) -> None:
         rows, column = rows[self.record[rows, step.arrival[0].column] == 1], step.decision.column
         if len(rows):
             chances = step.usual_care.chances(self.features, self.record)[:, rows, 0]
@@ -112,7 +112,7 @@ class Rollout:
             self.courses.usual[rows, k] = (chances * (options[:, None] == action)).sum(axis=0)
         self.features[:, step.decision.place] = step.decision.states.code(self.record[:, column])
 
-    def _leave(self, k: int, step: Step, rows: Ints, uniforms: Floats) -> None:
+    def _leave(self, k: int, step: StageTwin, rows: Ints, uniforms: Floats) -> None:
         some = slice(None) if len(rows) == len(self.next) else rows
         features, record, weight, now = (
             self.features[some],
@@ -120,7 +120,7 @@ class Rollout:
             self.weight[rows],
             self.now[rows],
         )
-        masses = step.exits.masses(features, self.members, could_reach(self.schema, record, k))
+        masses = step.exits.masses(features, self.replicates, could_reach(self.schema, record, k))
         onward: list[tuple[Cause, Floats, Floats]] = []
         going = np.zeros_like(weight)
         for cause, mass in zip(step.exits.causes, masses, strict=True):
@@ -135,7 +135,8 @@ class Rollout:
                 onward.append((cause, mass[:, 0] * in_time, in_time))
         if (going < 1 - 1e-9).any():
             chances = {
-                name: model.chances(features, record, self.members) for name, model in step.outcomes.items()
+                name: model.chances(features, record, self.replicates)
+                for name, model in step.outcomes.items()
             }
             for measure in self.measures:
                 if measure.column:
@@ -173,7 +174,7 @@ def guesses(twin: Calibrated, cohort: Cohort, seed: int) -> Iterator[Guess]:
         draws = GUESS_DRAWS if len(step.covariates) > 1 else 1
         record = np.asfortranarray(np.repeat(full[rows], draws, axis=0))
         features = np.asfortranarray(np.repeat(twin.code(full[rows], k), draws, axis=0))
-        uniforms = Dice(seed, draws, len(rows), shared=False).at(k, 2 * len(step.covariates))
+        uniforms = CommonRandomNumbers(seed, draws, len(rows), shared=False).at(k, 2 * len(step.covariates))
         for number, (slot, variable) in enumerate(step.covariates):
             chances, states, mean = variable.chances(features, record), slot.states, None
             if FREE in states.values:

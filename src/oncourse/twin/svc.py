@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from oncourse.arrays import Floats, Ints
-from oncourse.twin.parts import Array, Part
+from oncourse.twin.parts import Array, Stored
 
 COSTS = (0.1, 1.0, 10.0, 100.0)
 GAMMAS = (0.001, 0.01, 0.1, 1.0)
@@ -30,7 +30,7 @@ def _radial(distances: Floats, gamma: float) -> Floats:
     return np.asarray(np.exp(-gamma * distances))
 
 
-class Machine(Part):
+class Machine(Stored):
     """One decision function for each pair of classes, or a single one for a number."""
 
     cost: float

@@ -21,7 +21,7 @@ from oncourse.twin.regression import FEW
 from oncourse.twin.settings import Settings, read_settings
 from oncourse.twin.variable import FREE, States
 
-MEMBERS = 41
+REPLICATES = 41
 """The estimate and 40 posterior draws."""
 MOST_PATIENTS = {False: 30_000, True: 3_000}
 """A larger cohort is sampled. The paper's twin (True) needs a kernel matrix of patients × patients."""
@@ -38,7 +38,7 @@ class Twin:
     binary: frozenset[str]
     """The numeric outcomes that hold only 0 and 1."""
     seed: int
-    members: int
+    replicates: int
     notes: tuple[str, ...] = ()
 
     @classmethod
@@ -53,13 +53,19 @@ class Twin:
         sample = cohort.take(sample_of(cohort, MOST_PATIENTS[settings.paper], seed))
         notes = [f"The twin learned from a sample of {len(sample):,} patients."] * (len(sample) < len(cohort))
         twin = cls(
-            schema, settings, None, binary, seed, 1 if settings.paper else MEMBERS, (*notes, *_notes(sample))
+            schema,
+            settings,
+            None,
+            binary,
+            seed,
+            1 if settings.paper else REPLICATES,
+            (*notes, *_notes(sample)),
         )
         return twin._fitted(sample, workers or Workers())
 
     def refit(self, cohort: Cohort, intervals: bool = False) -> "Twin":
         """The same kind of twin for other patients. The paper's keeps its tuning."""
-        return replace(self, members=self.members if intervals else 1)._fitted(cohort, Workers())
+        return replace(self, replicates=self.replicates if intervals else 1)._fitted(cohort, Workers())
 
     def _fitted(self, cohort: Cohort, workers: Workers) -> "Twin":
         with one_thread():
@@ -67,7 +73,7 @@ class Twin:
                 tuned = self.model if isinstance(self.model, Published) else None
                 return replace(self, model=Published.fit(cohort, self.seed, workers, tuned))
             rng = np.random.default_rng(self.seed)
-            return replace(self, model=Calibrated.fit(cohort, self.settings, self.members, rng))
+            return replace(self, model=Calibrated.fit(cohort, self.settings, self.replicates, rng))
 
     @property
     def measures(self) -> list[Measure]:
@@ -88,7 +94,7 @@ class Twin:
         stage: int,
         plan: Plan,
         draws: int = 1,
-        members: int = 1,
+        replicates: int = 1,
         seed: int | None = None,
     ) -> Courses:
         """`draws` courses for each row of `values`, from its history at `stage`.
@@ -103,8 +109,12 @@ class Twin:
         if isinstance(model, Published):
             courses = model.run(self.schema, measures, repeated, stage, plan)
         else:
-            dice = rollout.Dice(self.seed if seed is None else seed, draws, len(values), shared=seed is None)
-            courses = rollout.Rollout(model, self.schema, measures, repeated, stage, members).run(plan, dice)
+            random = rollout.CommonRandomNumbers(
+                self.seed if seed is None else seed, draws, len(values), shared=seed is None
+            )
+            courses = rollout.Rollout(model, self.schema, measures, repeated, stage, replicates).run(
+                plan, random
+            )
         courses.expected[VALUE] = goal(self.schema, measures, courses.expected)
         return courses
 
@@ -126,7 +136,7 @@ class Twin:
             "binary": sorted(self.binary),
             "notes": self.notes,
         }
-        storage.write_json(policy / "twin.json", described | {"seed": self.seed, "members": self.members})
+        storage.write_json(policy / "twin.json", described | {"seed": self.seed, "members": self.replicates})
         if self.model is not None:
             storage.write_json(folder / "twin-model.json", self.model.model_dump(mode="json", context=arrays))
             storage.write_arrays(folder / "twin-model.safetensors", arrays)

@@ -8,7 +8,7 @@ from oncourse.arrays import Floats, Ints
 from oncourse.cohort.features import commonest_first
 from oncourse.cohort.schema import Column
 from oncourse.twin.exclusions import Exclusion, possible
-from oncourse.twin.parts import Array, Part
+from oncourse.twin.parts import Array, Stored
 from oncourse.twin.regression import Inputs, Linear, fit_chances, fit_mean, sigmoid
 
 FREE = np.inf
@@ -20,7 +20,7 @@ LIMIT = 4.0
 INDICATOR_SCALE = 2.5
 
 
-class States(Part):
+class States(Stored):
     """A column's possible states, commonest first, and how it is coded as features."""
 
     values: Array
@@ -75,7 +75,7 @@ class States(Part):
         return np.column_stack([codes, np.nan_to_num((cells - self.centre) / self.scale).clip(-LIMIT, LIMIT)])
 
 
-class Amount(Part):
+class Amount(Stored):
     """A number: its mean, plus one of the quantiles of the residuals, within the usual range."""
 
     mean: Linear
@@ -94,7 +94,7 @@ class Amount(Part):
         return cls(mean=mean, residuals=[run.mean() for run in runs], bounds=(low, high), whole=whole)
 
 
-class Variable(Part):
+class Variable(Stored):
     """States are tried from the rarest to the commonest, each by a logistic model among those still left."""
 
     column: int
@@ -125,12 +125,12 @@ class Variable(Part):
         amount = Amount.fit(inputs, free, record[free, column]) if len(free) else None
         return cls(column=column, states=states, exclusions=exclusions or [], splits=splits, amount=amount)
 
-    def chances(self, features: Floats, record: Floats, members: int = 1) -> Floats:
-        """(states, patients, members)"""
+    def chances(self, features: Floats, record: Floats, replicates: int = 1) -> Floats:
+        """(states, patients, replicates)"""
         allowed = possible(record, self.exclusions, len(self.states.values))
-        chances = np.ones((len(allowed), len(record), members))
+        chances = np.ones((len(allowed), len(record), replicates))
         for state in range(len(self.splits), 0, -1):
-            split = sigmoid(self.splits[state - 1].value(features, members))
+            split = sigmoid(self.splits[state - 1].value(features, replicates))
             if self.exclusions:
                 split = np.where(allowed[:state, :, None].any(axis=0), split, 1) * allowed[state, :, None]
             chances[state] = chances[0] * split
@@ -138,7 +138,7 @@ class Variable(Part):
         return chances
 
     def expected(self, features: Floats, chances: Floats, level: float | None = None) -> Floats:
-        """(patients, members): the chance of `level`, or else the mean, given that the cell is not blank."""
+        """(patients, replicates): the chance of `level`, or else the mean, given that the cell is not blank."""
         values = self.states.values
         worth = values == level if level is not None else np.where(np.isfinite(values), values, 0)
         total: Floats = np.tensordot(1.0 * worth, chances, 1)
@@ -149,30 +149,33 @@ class Variable(Part):
         return total
 
     def sample(
-        self, features: Floats, record: Floats, uniforms: Floats, sway: Floats | None = None
+        self, features: Floats, record: Floats, uniforms: Floats, score_correction: Floats | None = None
     ) -> Floats:
         """A cell for each patient, from two rows of `uniforms`.
 
-        `sway`, which is (patients, members), gains how much likelier each member finds that cell, in logs and
+        `score_correction`, which is (patients, replicates), gains how much likelier
+        each replicate finds that cell, in logs and
         to first order.
         """
         chances = self.chances(features, record)[:, :, 0]
         below = np.cumsum(chances, axis=0)
         index = (uniforms[0] * below[-1] >= below[:-1]).sum(axis=0)
         cells: Floats = self.states.values[index]
-        for state, split in enumerate(self.splits if sway is not None else (), 1):
+        for state, split in enumerate(self.splits if score_correction is not None else (), 1):
             surprise = (index <= state) * (
                 (index == state) - chances[state] / np.maximum(below[state], 1e-300)
             )
-            if sway is not None and np.abs(surprise).max(initial=0) > 1e-12:
-                scores = split.value(features, sway.shape[1])
-                sway += surprise[:, None] * (scores - scores[:, :1])
+            if score_correction is not None and np.abs(surprise).max(initial=0) > 1e-12:
+                scores = split.value(features, score_correction.shape[1])
+                score_correction += surprise[:, None] * (scores - scores[:, :1])
         if self.amount:
             free, residuals = cells == FREE, self.amount.residuals
-            means = self.amount.mean.value(features, 1 if sway is None else sway.shape[1])
+            means = self.amount.mean.value(
+                features, 1 if score_correction is None else score_correction.shape[1]
+            )
             error = residuals[(uniforms[1] * len(residuals)).astype(int)]
             drawn = (means[:, 0] + error).clip(*self.amount.bounds)
             cells = np.where(free, drawn.round() if self.amount.whole else drawn, cells)
-            if sway is not None and residuals.var() > 0:
-                sway += (free * error / residuals.var())[:, None] * (means - means[:, :1])
+            if score_correction is not None and residuals.var() > 0:
+                score_correction += (free * error / residuals.var())[:, None] * (means - means[:, :1])
         return cells

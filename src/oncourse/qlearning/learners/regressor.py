@@ -40,15 +40,15 @@ class Regressor(Learner):
         design = problem.design
         columns = _terms(design.tailoring, design.options).columns(design.features, design.action)
         models = np.empty(len(problem.seeds), object)
-        for member, seed in enumerate(problem.seeds):
+        for replicate, seed in enumerate(problem.seeds):
             model = clone(self.estimator)
             # The seed reaches every nested model that the user left unseeded.
             unseeded = [k for k, v in model.get_params().items() if k.endswith("random_state") and v is None]
             model.set_params(**dict.fromkeys(unseeded, int(seed)))
             # Repeated rows suit regressors that take no weights. Fractions are rounded systematically.
-            ends = np.floor(np.cumsum(problem.weight[member]) + 0.5).astype(int)
+            ends = np.floor(np.cumsum(problem.weight[replicate]) + 0.5).astype(int)
             rows = np.repeat(np.arange(len(columns)), np.diff(ends, prepend=0))
-            models[member] = model.fit(columns[rows], problem.target[member, rows])
+            models[replicate] = model.fit(columns[rows], problem.target[replicate, rows])
         return {"models": models, "tailoring": design.tailoring[None], "options": np.array([design.options])}
 
     def predict(self, fitted: Arrays, features: Floats) -> Floats:
@@ -83,4 +83,4 @@ class Regressor(Learner):
 def _terms(tailoring: np.ndarray, options: int) -> Terms:
     """Coded 0 and 1, as a regressor's user would expect."""
     terms = linear_terms(tailoring, options)
-    return Terms(terms.atoms, 1.0 * (terms.codes > 0), terms.ridge)
+    return Terms(terms.basis, 1.0 * (terms.codes > 0), terms.ridge)

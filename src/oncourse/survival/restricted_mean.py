@@ -20,7 +20,7 @@ STEPS = 24
 TOLERANCE, REFIT_TOLERANCE = 0.05, 0.1
 
 
-class Basis(NamedTuple):
+class Regressors(NamedTuple):
     """The columns of a regression, and their ridge penalties."""
 
     columns: Floats
@@ -28,30 +28,38 @@ class Basis(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Exit:
-    """log time = intercept + columns × coef + e, with e's survival function on a grid, for each member."""
+class CauseSpecific:
+    """log time = intercept + columns × coef + e, with e's survival function on a grid, for each replicate."""
 
     coef: Floats
     intercept: Floats
-    law: Floats
-    """(members, 2 + BINS + 1): the grid's lowest point, its points per unit, and P(e > each point)."""
+    distribution: Floats
+    """(replicates, 2 + BINS + 1): the grid's lowest point, its points per unit, and P(e > each point)."""
 
     def location(self, columns: Floats) -> Floats:
-        """(members, patients)."""
+        """(replicates, patients)."""
         location: Floats = self.coef @ columns.T + self.intercept[:, None]
         return location
 
 
-def fit_exit(
-    basis: Basis, log_length: Floats, event: Bools, weight: Floats, near: Exit | None = None
-) -> Exit:
+def fit_cause(
+    regressors: Regressors,
+    log_length: Floats,
+    event: Bools,
+    weight: Floats,
+    near: CauseSpecific | None = None,
+) -> CauseSpecific:
     """`near` is a fit to start from."""
     if not event.any():
-        law = np.ones((len(weight), BINS + 3))
-        return Exit(np.zeros((len(weight), len(basis.ridge))), np.zeros(len(weight)), law)
+        distribution = np.ones((len(weight), BINS + 3))
+        return CauseSpecific(
+            np.zeros((len(weight), len(regressors.ridge))), np.zeros(len(weight)), distribution
+        )
     start, tolerance = (None, TOLERANCE) if near is None else (near.coef, REFIT_TOLERANCE)
-    fit = solve(basis.columns, log_length, event, weight, ridge=basis.ridge, start=start, tol=tolerance)
-    return Exit(fit.coef, fit.intercept, _laws(log_length - fit.linear, event, weight))
+    fit = solve(
+        regressors.columns, log_length, event, weight, ridge=regressors.ridge, start=start, tol=tolerance
+    )
+    return CauseSpecific(fit.coef, fit.intercept, _life_tables(log_length - fit.linear, event, weight))
 
 
 @dataclass(frozen=True)
@@ -67,36 +75,38 @@ class Future:
 
 
 def fit_future(
-    basis: Basis, future: Floats, length: Floats, left: Floats, weight: Floats, tapered: bool
+    regressors: Regressors, future: Floats, length: Floats, left: Floats, weight: Floats, tapered: bool
 ) -> Future:
     """From patients who moved on before the horizon."""
     taper = left - length if tapered else np.ones(len(length))
     share = length / left
-    columns = np.column_stack([basis.columns, np.sqrt(share), share])
+    columns = np.column_stack([regressors.columns, np.sqrt(share), share])
     # Patients with little time left say little about the slope, and their ratios are noisy.
     precision = taper**2 / np.mean(taper**2) if len(taper) else taper
-    fit = solve(columns, future / taper, None, weight * precision, ridge=np.append(basis.ridge, [0.02, 0.02]))
+    fit = solve(
+        columns, future / taper, None, weight * precision, ridge=np.append(regressors.ridge, [0.02, 0.02])
+    )
     return Future(fit.coef, fit.intercept, tapered)
 
 
 @dataclass(frozen=True)
-class Outlook:
-    death: Exit
-    progress: Exit
+class RestrictedMean:
+    death: CauseSpecific
+    progress: CauseSpecific
     future: Future
     alive: bool
     """Whether the goal is to be alive at the horizon, and not the time until it."""
 
     def expect(self, columns: tuple[Floats, Floats, Floats], since: Floats, left: Floats) -> Floats:
-        """E[goal from the stage's start | still in it at `since`], as (members, patients).
+        """E[goal from the stage's start | still in it at `since`], as (replicates, patients).
 
-        `columns` are those of the three models. `future` may have many members where the exits have one.
+        `columns` are those of the three models. `future` may have many replicates where the exits have one.
         """
         stay, moved, root, share = _integrate(
             self.death.location(columns[0]),
-            self.death.law,
+            self.death.distribution,
             self.progress.location(columns[1]),
-            self.progress.law,
+            self.progress.distribution,
             since,
             left,
             self.alive,
@@ -109,54 +119,56 @@ class Outlook:
 
 
 @kernel
-def _laws(residual: Floats, event: Bools, weight: Floats) -> Floats:
+def _life_tables(residual: Floats, event: Bools, weight: Floats) -> Floats:
     """Life tables of the residuals. Mass that no event uses up stays beyond them all."""
-    members, patients = residual.shape
-    laws = np.ones((members, BINS + 3))
-    for member in range(members):
+    replicates, patients = residual.shape
+    distributions = np.ones((replicates, BINS + 3))
+    for replicate in range(replicates):
         low, high = np.inf, -np.inf
         for i in range(patients):
-            if weight[member, i] > 0:
-                low, high = min(low, residual[member, i]), max(high, residual[member, i])
+            if weight[replicate, i] > 0:
+                low, high = min(low, residual[replicate, i]), max(high, residual[replicate, i])
         if low > high:
             continue
         density = (BINS - 1) / (high - low + 1e-6)
         counts, at_risk = np.zeros((BINS, 2)), 0.0
         for i in range(patients):
-            if weight[member, i] > 0:
-                counts[int((residual[member, i] - low) * density + 0.5), int(event[i])] += weight[member, i]
-                at_risk += weight[member, i]
-        laws[member, 0], laws[member, 1] = low - 0.5 / density, density
+            if weight[replicate, i] > 0:
+                counts[int((residual[replicate, i] - low) * density + 0.5), int(event[i])] += weight[
+                    replicate, i
+                ]
+                at_risk += weight[replicate, i]
+        distributions[replicate, 0], distributions[replicate, 1] = low - 0.5 / density, density
         for cell in range(BINS):
             lost, events = counts[cell, 0], counts[cell, 1]
             hazard = events / max(at_risk - lost / 2, 1e-9)
-            laws[member, cell + 3] = laws[member, cell + 2] * max(1 - hazard, 1e-6)
+            distributions[replicate, cell + 3] = distributions[replicate, cell + 2] * max(1 - hazard, 1e-6)
             at_risk -= events + lost
-    return laws
+    return distributions
 
 
 @kernel
-def _beyond(law: Floats, residual: float) -> float:
-    place = min(max((residual - law[0]) * law[1], 0.0), BINS - 1e-9)
+def _beyond(distribution: Floats, residual: float) -> float:
+    place = min(max((residual - distribution[0]) * distribution[1], 0.0), BINS - 1e-9)
     cell = np.uint64(place)
-    low = law[cell + np.uint64(2)]
-    return low + (place - cell) * (law[cell + np.uint64(3)] - low)  # type: ignore[no-any-return]
+    low = distribution[cell + np.uint64(2)]
+    return low + (place - cell) * (distribution[cell + np.uint64(3)] - low)  # type: ignore[no-any-return]
 
 
 @kernel
 def _integrate(
     death: Floats,
-    death_law: Floats,
+    death_table: Floats,
     progress: Floats,
-    progress_law: Floats,
+    progress_table: Floats,
     since: Floats,
     left: Floats,
     alive: bool,
     tapered: bool,
 ) -> Floats:
     """The goal earned within the stage, and the means of taper × (1, v, v²) over moving on."""
-    members, patients = death.shape
-    moments = np.zeros((4, members, patients))
+    replicates, patients = death.shape
+    moments = np.zeros((4, replicates, patients))
     time, log_time, factors = np.empty(STEPS + 1), np.empty(STEPS + 1), np.empty((3, STEPS))
     dies, moves = np.empty(STEPS + 1), np.empty(STEPS + 1)
     for i in range(patients):
@@ -174,12 +186,14 @@ def _integrate(
                 taper * np.sqrt(middle / end),
                 taper * middle / end,
             )
-        for member in range(members):
-            competing = progress_law[member, -1] < 1
+        for replicate in range(replicates):
+            competing = progress_table[replicate, -1] < 1
             for j in range(STEPS + 1):
-                dies[j] = _beyond(death_law[member], log_time[j] - death[member, i])
+                dies[j] = _beyond(death_table[replicate], log_time[j] - death[replicate, i])
                 moves[j] = (
-                    _beyond(progress_law[member], log_time[j] - progress[member, i]) if competing else 1.0
+                    _beyond(progress_table[replicate], log_time[j] - progress[replicate, i])
+                    if competing
+                    else 1.0
                 )
             area = moved = root = share = 0.0
             for j in range(STEPS):
@@ -188,7 +202,7 @@ def _integrate(
                 moved, root = moved + chance * factors[0, j], root + chance * factors[1, j]
                 share += chance * factors[2, j]
             half = 0.5 / (dies[0] * moves[0])
-            moments[0, member, i] = 2 * half * dies[-1] * moves[-1] if alive else time[0] + area * half
-            moments[1, member, i], moments[2, member, i] = moved * half, root * half
-            moments[3, member, i] = share * half
+            moments[0, replicate, i] = 2 * half * dies[-1] * moves[-1] if alive else time[0] + area * half
+            moments[1, replicate, i], moments[2, replicate, i] = moved * half, root * half
+            moments[3, replicate, i] = share * half
     return moments

@@ -8,18 +8,18 @@ import numpy as np
 
 from oncourse.arrays import Arrays, Bools, Floats
 from oncourse.glm.terms import linear_terms
-from oncourse.nuisance.censoring import LEAST_FOLLOWED
+from oncourse.nuisance.censoring import LEAST_UNCENSORED
+from oncourse.nuisance.imputation import Bases, expect, fit_restricted_mean
 from oncourse.nuisance.models import Nuisances
-from oncourse.nuisance.outlook import Bases, expect, fit_outlook
 from oncourse.qlearning.base import Learner, Problem
 from oncourse.qlearning.link import tabulate
 from oncourse.qlearning.model import StageModel, scale_of_shares, summarise
-from oncourse.survival.exits import Outlook
+from oncourse.survival.restricted_mean import RestrictedMean
 
 
 @dataclass
 class Step:
-    """All that the members share at one stage. Member 0 fills in `model`, `bases` and `outlook`."""
+    """All that the replicates share at one stage. Replicate 0 fills in `model`, `bases` and `restricted_mean`."""
 
     nuisances: Nuisances
     model: StageModel
@@ -28,7 +28,7 @@ class Step:
     usable: Bools
     """These three cover the segment's rows, and then its undecided patients."""
     bases: Bases | None = None
-    outlook: Outlook | None = None
+    restricted_mean: RestrictedMean | None = None
 
     @classmethod
     def of(cls, nuisances: Nuisances, learner: Learner) -> "Step":
@@ -65,19 +65,19 @@ class Step:
     @cached_property
     def censoring_weight(self) -> Floats:
         known, segment = self.nuisances, self.nuisances.segment
-        return ~segment.lost / known.followed(segment, known.view().design.features, segment.until)
+        return ~segment.lost / known.censoring_survival(segment, known.view().design.features, segment.until)
 
     @cached_property
     def death_weight(self) -> Floats:
         """1 / P(seen to die | history) for those who were, at this stage or a later one."""
         segment = self.nuisances.segment
         return np.asarray(
-            segment.cohort.event[segment.rows] / np.maximum(self.nuisances.seen_to_die, LEAST_FOLLOWED)
+            segment.cohort.event[segment.rows] / np.maximum(self.nuisances.seen_to_die, LEAST_UNCENSORED)
         )
 
 
-class Targets(ABC):
-    """The state of one pass backwards, for some members."""
+class PseudoOutcomes(ABC):
+    """The state of one pass backwards, for some replicates."""
 
     def __init__(self, steps: list[Step], reward: Floats, weights: Floats, seeds: np.ndarray) -> None:
         self.reward, self.weights, self.seeds = reward, weights, seeds
@@ -96,7 +96,7 @@ class Targets(ABC):
         return fitted, replace(step.model, fitted=step.model.fitted | fitted)
 
 
-class GoalTargets(Targets):
+class GoalPseudoOutcomes(PseudoOutcomes):
     """Regress the goal itself. The censored are imputed or, for `ipcw`, stood in for by the others."""
 
     def __init__(self, steps: list[Step], reward: Floats, weights: Floats, seeds: np.ndarray) -> None:
@@ -122,7 +122,7 @@ class GoalTargets(Targets):
         step.model = step.model if step.model.fitted else model
         if segment.stage > 0:
             given, best = step.given_and_best(model.q(step.features, step.start))
-            ahead = best[:, :size] + learner.carried * inflation * (target - given)
+            ahead = best[:, :size] + learner.residual_share * inflation * (target - given)
             self.total[:, rows] = learner.discount * ahead - offset
             waiting = segment.undecided
             secured = goal.secured(self.cohort.values[waiting], segment.stage, step.start[size:])
@@ -141,12 +141,12 @@ class GoalTargets(Targets):
                 size = design.features.shape[1] * design.options
                 terms = (linear_terms(design.tailoring, design.options, size / 4, size / 4),) * 3
             step.bases = Bases.of(terms, design.features, design.action)
-        outlook = fit_outlook(segment, step.bases, future, weight, step.outlook)
-        step.outlook = step.outlook or outlook
-        return expect(outlook, segment, step.bases, segment.end, segment.lost)
+        restricted_mean = fit_restricted_mean(segment, step.bases, future, weight, step.restricted_mean)
+        step.restricted_mean = step.restricted_mean or restricted_mean
+        return expect(restricted_mean, segment, step.bases, segment.end, segment.lost)
 
 
-class LogTimeTargets(Targets):
+class LogTimePseudoOutcomes(PseudoOutcomes):
     """DWSurv's form: regress the log of the time still to live, among patients who were seen to die.
 
     Regret multiplies time. The horizon enters only afterwards, when Q is read from the residuals.
@@ -169,6 +169,6 @@ class LogTimeTargets(Targets):
             step.model = replace(
                 model, link=tabulate(residual[order], weight[0, order] + 1e-12, self.goal.alive)
             )
-        ahead = best[:, : len(rows)] + self.learner.carried * (target - given)
+        ahead = best[:, : len(rows)] + self.learner.residual_share * (target - given)
         self.time[:, rows] = segment.start + self.learner.discount * horizon * np.exp(np.minimum(ahead, 50))
         return fitted

@@ -1,6 +1,6 @@
 """The forward pass of a Q-network. It uses only operators, so it runs on NumPy and on JAX arrays.
 
-Weights are named w0, b0, w1, b1 and so on. Any leading axes are members.
+Weights are named w0, b0, w1, b1 and so on. Any leading axes are replicates.
 """
 
 import itertools

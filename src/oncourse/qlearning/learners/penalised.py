@@ -8,7 +8,7 @@ from pydantic import Field
 from oncourse.arrays import Arrays, Floats
 from oncourse.glm.terms import linear_terms
 from oncourse.qlearning.base import Problem
-from oncourse.qlearning.linear import LinearModel, by_option
+from oncourse.qlearning.learners.linear import LinearModel, by_option
 
 FOLDS = 4
 # Penalties to try, in standard errors of a coefficient.
@@ -34,7 +34,7 @@ class Penalised(LinearModel):
         design, target, weight = problem.design, problem.target, problem.weight
         terms = linear_terms(design.tailoring, design.options)
         columns = terms.columns(design.features, design.action)
-        size = columns.std(axis=0) * (terms.atoms[:, 1] != 0)
+        size = columns.std(axis=0) * (terms.basis[:, 1] != 0)
 
         def penalties(strength: Floats, spread: float) -> dict[str, Any]:
             base = strength[:, None] * np.sqrt(weight[0].sum())

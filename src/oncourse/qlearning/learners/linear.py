@@ -16,7 +16,7 @@ PATIENTS_PER_TERM = 2
 
 
 class LinearModel(Learner):
-    """Holds `coef` as (members, options, 1 + features)."""
+    """Holds `coef` as (replicates, options, 1 + features)."""
 
     def predict(self, fitted: Arrays, features: Floats) -> Floats:
         coef = fitted["coef"]
@@ -26,7 +26,7 @@ class LinearModel(Learner):
         return np.asarray(q.reshape(*coef.shape[:2], len(features)).transpose(0, 2, 1))
 
     def describe(self, fitted: Arrays, encoder: "Encoder", options: list[str]) -> dict[str, Any]:
-        """Each option against the commonest, in the columns' own units, for every member."""
+        """Each option against the commonest, in the columns' own units, for every replicate."""
         contrast = fitted["coef"][:, 1:] - fitted["coef"][:, :1]
         slopes = contrast[:, :, 1:] / encoder.scale
         effects = np.concatenate(
@@ -44,7 +44,7 @@ class LinearModel(Learner):
 
 def by_option(terms: Terms, coef: Floats, intercept: Floats, features: int) -> Arrays:
     """The arrays of a `LinearModel`, from the coefficients of linear terms."""
-    place = np.where(terms.atoms[:, 1] == 0, 0, 1 + terms.atoms[:, 0]).astype(int)
+    place = np.where(terms.basis[:, 1] == 0, 0, 1 + terms.basis[:, 0]).astype(int)
     table = (coef[:, None, :] * terms.codes.T) @ np.eye(1 + features)[place]
     table[:, :, 0] += intercept[:, None]
     return {"coef": table}
@@ -66,7 +66,7 @@ class Linear(LinearModel):
             if problem.first is None
             else problem.first["crowded"][0]
         )
-        ridge = np.where(terms.atoms[:, 1] == 0, 0, size * weight.mean()) if crowded else 0.0
+        ridge = np.where(terms.basis[:, 1] == 0, 0, size * weight.mean()) if crowded else 0.0
         fit = solve(terms.columns(design.features, design.action), problem.target, None, weight, ridge=ridge)
         fitted = by_option(terms, fit.coef, fit.intercept, design.features.shape[1])
         return fitted if problem.first else fitted | {"crowded": np.array([crowded])}

@@ -1,6 +1,6 @@
 """`auto`, a cross-validated average of different Q-models, and `bj-boost`, the boosted one alone.
 
-Each model is a sum of atoms on one of four scales: the reward itself, the log odds of being alive at
+Each model is a sum of basis functions on one of four scales: the reward itself, the log odds of being alive at
 the horizon, the log time that would give the share of the horizon that is lived, or the log of the
 time to death where nothing else can end the stage.
 """
@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal
 import numpy as np
 
 from oncourse.arrays import Arrays, Floats
-from oncourse.glm.atoms import surface
+from oncourse.glm.basis import surface
 from oncourse.qlearning.base import Learner, Problem
 from oncourse.qlearning.link import through
 
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 MODELS = "sparse and curved", "sparse and linear", "dense and linear", "boosted"
 
 
-class Part(IntEnum):
+class Scale(IntEnum):
     """The scales. A fit holds arrays named after those that it uses."""
 
     reward = 0
@@ -35,14 +35,14 @@ class Auto(Learner):
     flexible: ClassVar[bool] = True
     relative: ClassVar[bool] = True
     trust: ClassVar[tuple[float, ...]] = 0.6, 0.3, 0.5, 0.15
-    """How much each of MODELS is trusted before cross-validation, as the parameters of a Dirichlet law."""
+    """How much each of MODELS is trusted before cross-validation, as the parameters of a Dirichlet distribution."""
 
     future: Literal["regret", "max", "half"] = "half"
     """Halfway between the two forms. A model this flexible leaves little but noise in its residuals, so
     handing back half of them spares the earlier stages more variance than it costs them in bias."""
 
     def fit(self, problem: Problem) -> Arrays:
-        from oncourse.qlearning.averaging import first_fit, refit
+        from oncourse.qlearning.learners.averaging import first_fit, refit
 
         return refit(problem, problem.first) if problem.first else first_fit(problem, np.array(self.trust))
 
@@ -55,10 +55,10 @@ class Auto(Learner):
 
     def describe(self, fitted: Arrays, encoder: "Encoder", options: list[str]) -> dict[str, Any]:
         scales = {
-            Part.reward: "the outcome",
-            Part.alive: "the log odds of no event",
-            Part.share: "time to the event, up to the horizon",
-            Part.time: "log time to the event",
+            Scale.reward: "the outcome",
+            Scale.alive: "the log odds of no event",
+            Scale.share: "time to the event, up to the horizon",
+            Scale.time: "log time to the event",
         }
         models = [
             {"model": model, "scale": scales[part], "weight": fitted["mix"][0, part] * share}
@@ -76,11 +76,11 @@ class Boosted(Auto):
     trust: ClassVar[tuple[float, ...]] = 0.0, 0.0, 0.0, 1.0
 
 
-def parts_of(fitted: Arrays) -> list[Part]:
-    return [part for part in Part if fitted["mix"][0, part] > 0]
+def parts_of(fitted: Arrays) -> list[Scale]:
+    return [part for part in Scale if fitted["mix"][0, part] > 0]
 
 
-def on_goal_scale(part: Part, fitted: Arrays, eta: Floats, log_left: Floats) -> Floats:
-    if part in (Part.share, Part.time):
+def on_goal_scale(part: Scale, fitted: Arrays, eta: Floats, log_left: Floats) -> Floats:
+    if part in (Scale.share, Scale.time):
         return through(fitted[f"{part.name}.link"][0], eta, log_left)
-    return 0.5 + 0.5 * np.tanh(eta / 2) if part is Part.alive else eta
+    return 0.5 + 0.5 * np.tanh(eta / 2) if part is Scale.alive else eta

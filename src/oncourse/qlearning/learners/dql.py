@@ -9,7 +9,7 @@ from pydantic import Field, model_validator
 from oncourse.arrays import Arrays, Floats, Ints
 from oncourse.errors import InputError
 from oncourse.qlearning.base import Learner, Problem
-from oncourse.qlearning.dql_network import initial_weights, option_codes, paper_q, q_values
+from oncourse.qlearning.learners.dql_network import initial_weights, option_codes, paper_q, q_values
 
 PAPER = {
     "future": "max",
@@ -63,14 +63,14 @@ class Dql(Learner):
         return fitted
 
     def predict(self, fitted: Arrays, features: Floats) -> Floats:
-        members, _, options = fitted["linear"].shape
+        replicates, _, options = fitted["linear"].shape
         features = features.clip(-FEATURE_LIMIT, FEATURE_LIMIT)
         q: Floats = features @ fitted["linear"][:, 1:] + fitted["linear"][:, :1]
         network = {name: array for name, array in fitted.items() if name[0] in "wb"}
-        # Blocks of members and patients that fit in the processor's cache.
+        # Blocks of replicates and patients that fit in the processor's cache.
         rows = CELLS_AT_ONCE // max(self.widths)
         together = max(1, rows // max(len(features), 16))
-        for first in range(0, members if network else 0, together):
+        for first in range(0, replicates if network else 0, together):
             some = slice(first, first + together)
             weights = {name: array[some].astype(float) for name, array in network.items()}
             for start in range(0, len(features), rows):
@@ -86,22 +86,22 @@ class Dql(Learner):
         return q
 
     def _fit_shrunk(self, problem: Problem) -> Arrays:
-        from oncourse.qlearning.dql_start import choose_inputs, linear_path
+        from oncourse.qlearning.learners.dql_start import choose_inputs, linear_path
 
         design, weight = problem.design, problem.weight
         features = design.features.clip(-FEATURE_LIMIT, FEATURE_LIMIT)
         target = problem.target
         linear = np.stack(
-            [linear_path(design, features, *member) for member in zip(target, weight, strict=True)]
+            [linear_path(design, features, *replicate) for replicate in zip(target, weight, strict=True)]
         )
         usable = np.flatnonzero(design.tailoring)
         if not self.layers or not len(usable):
             return {"linear": linear}
-        from oncourse.qlearning.dql_training import Member, Stage
+        from oncourse.qlearning.learners.dql_training import Network, Schedule
 
         rows, most, batch, capacity = next((size for size in SIZES if size[0] >= len(features)), SIZES[-1])
         rounds = int(np.clip(self.epochs * max(len(features), 512) / batch / STEPS_A_ROUND, 1, capacity))
-        inputs, scale, members = np.zeros((len(weight), most), np.int32), np.ones((len(weight), 1, 1)), []
+        inputs, scale, replicates = np.zeros((len(weight), most), np.int32), np.ones((len(weight), 1, 1)), []
         for m, seed in enumerate(problem.seeds):
             rng = np.random.default_rng(seed)
             inside, checked = _split(weight[m], rows, rng)
@@ -123,8 +123,8 @@ class Dql(Learner):
             for layer in range(1, self.layers):
                 weights[f"w{layer}"] /= self.layers
             weights[f"w{self.layers}"][:] = weights[f"b{self.layers}"][:] = 0
-            members.append(
-                Member(
+            replicates.append(
+                Network(
                     weights,
                     _pad(_pad(x[:, chosen].T, most).T, rows),
                     _pad(given, rows),
@@ -135,13 +135,17 @@ class Dql(Learner):
             )
         shares = design.given.mean(axis=0).astype(np.float32)
         network = self._trained(
-            problem, Stage(shares, self.learning_rate, self.decay, rounds, PATIENCE), members
+            problem, Schedule(shares, self.learning_rate, self.decay, rounds, PATIENCE), replicates
         )
-        extras: Arrays = {"inputs": inputs, "scale": scale, "shares": np.tile(shares, (len(members), 1, 1))}
+        extras: Arrays = {
+            "inputs": inputs,
+            "scale": scale,
+            "shares": np.tile(shares, (len(replicates), 1, 1)),
+        }
         return {"linear": linear, **extras, **network}
 
     def _fit_published(self, problem: Problem) -> Arrays:
-        from oncourse.qlearning.dql_training import Member, Stage
+        from oncourse.qlearning.learners.dql_training import Network, Schedule
 
         design, weight = problem.design, problem.weight
         patients, width = design.features.shape
@@ -151,20 +155,20 @@ class Dql(Learner):
         scale = np.maximum(np.abs(target).max(axis=1), 1e-12)
         sizes = [width * design.options, *self._hidden, 1]
         features, codes = _pad(design.features, rows), _pad(option_codes(design.options)[design.action], rows)
-        members = []
+        replicates = []
         for seed, y, w in zip(problem.seeds, target / scale[:, None], weight, strict=True):
             weights = initial_weights(sizes, np.random.default_rng(seed))
-            members.append(
-                Member(weights, features, codes, _pad(y, rows), _pad(w / max(w.sum(), 1e-12), rows))
+            replicates.append(
+                Network(weights, features, codes, _pad(y, rows), _pad(w / max(w.sum(), 1e-12), rows))
             )
-        stage = Stage(None, self.learning_rate, 0.0, self.epochs, 0)
-        linear = np.zeros((len(members), 1 + width, design.options), np.float32)
-        return {"linear": linear, "scale": scale[:, None, None], **self._trained(problem, stage, members)}
+        stage = Schedule(None, self.learning_rate, 0.0, self.epochs, 0)
+        linear = np.zeros((len(replicates), 1 + width, design.options), np.float32)
+        return {"linear": linear, "scale": scale[:, None, None], **self._trained(problem, stage, replicates)}
 
-    def _trained(self, problem: Problem, stage: Any, members: Any) -> Arrays:
-        from oncourse.qlearning.dql_training import train
+    def _trained(self, problem: Problem, stage: Any, replicates: Any) -> Arrays:
+        from oncourse.qlearning.learners.dql_training import train
 
-        networks, losses = zip(*train(stage, members, self.paper), strict=True)
+        networks, losses = zip(*train(stage, replicates, self.paper), strict=True)
         if not np.isfinite(losses).all():
             raise self._diverged(problem)
         return {name: np.stack([network[name] for network in networks]) for name in networks[0]}

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from oncourse.synthetic.scenarios import SCENARIOS
 from oncourse.synthetic.simulator import Phase, Scenario, by_name, dense_sum
 
 TUNING = by_name(
@@ -250,3 +251,5 @@ TUNING = by_name(
         noise=0.5,
     ),
 )
+
+DESIGNS = TUNING | SCENARIOS

@@ -10,17 +10,17 @@ import numpy as np
 from scipy.special import ndtr
 
 from oncourse.arrays import Bools, Floats
-from oncourse.glm.laws import EXTREME, LOGISTIC, NORMAL, derivatives, fit_law
+from oncourse.glm.distributions import EXTREME, LOGISTIC, NORMAL, derivatives, fit_distribution
 
 # Noise is taken to be at least this share of the outcome's spread, which keeps exact fits finite.
 QUIETEST = 1e-3
-# Another law replaces the normal when it gains this much log likelihood.
+# Another distribution replaces the normal when it gains this much log likelihood.
 EVIDENCE = 2.0
 _GRID = np.linspace(-8, 5, 131)
 _DEVIATION = {NORMAL: 1.0, LOGISTIC: 1.81, EXTREME: 1.28}
 
 
-class Scale(ABC):
+class Family(ABC):
     weight: Floats
     start: float
     """The linear predictor with no covariates."""
@@ -30,7 +30,7 @@ class Scale(ABC):
     """Whether there is nothing to learn, as when no event occurs."""
 
     def reconsider(self, eta: Floats) -> None:  # noqa: B027
-        """Choose the error law afresh, where there is a choice."""
+        """Choose the error distribution afresh, where there is a choice."""
 
     def working(self, eta: Floats, used: float = 0.0) -> tuple[Floats, Floats]:
         """The weighted score and information at `eta`, a fit that took `used` degrees of freedom."""
@@ -44,10 +44,10 @@ class Scale(ABC):
     def _derivatives(self, eta: Floats, inflation: float) -> tuple[Floats, Floats]: ...
 
 
-class Location(Scale):
-    """y = η + error, with y perhaps censored. The error's law and scale are fitted too.
+class Location(Family):
+    """y = η + error, with y perhaps censored. The error's distribution and scale are fitted too.
 
-    A skewed law would shift the mean where the spread differs between patients, so it is offered
+    A skewed distribution would shift the mean where the spread differs between patients, so it is offered
     only for log times, whose distribution is afterwards read from the residuals.
     """
 
@@ -58,33 +58,47 @@ class Location(Scale):
         spread = float(np.sqrt(np.average((y - self.start) ** 2, weights=weight)))
         self.empty = spread <= 1e-12 * abs(self.start) or np.dot(weight, self.event) < 3
         self.spread = spread or 1.0
-        self._law = NORMAL
-        self._fits = {law: np.array([1 / self.spread, 0.0, 0.0]) for law in (NORMAL, LOGISTIC, EXTREME)}
+        self._distribution = NORMAL
+        self._fits = {
+            distribution: np.array([1 / self.spread, 0.0, 0.0])
+            for distribution in (NORMAL, LOGISTIC, EXTREME)
+        }
 
     def reconsider(self, eta: Floats) -> None:
-        residual, laws = self.y - eta, [NORMAL, LOGISTIC, EXTREME]
+        residual, distributions = self.y - eta, [NORMAL, LOGISTIC, EXTREME]
         if not self.times:
             low, middle, high = np.quantile(residual[self.weight > 0], [0.1, 0.5, 0.9])
-            laws = laws[:2] if abs(high + low - 2 * middle) < 0.1 * (high - low) else laws[:1]
-        current = self._fit(self._law, residual)
-        for law in laws:
-            self._fits[law] = current * [_DEVIATION[law] / _DEVIATION[self._law], 0, 0]
-        self._law = max(laws, key=lambda law: self._fit(law, residual)[2] + EVIDENCE * (law == NORMAL))
+            distributions = (
+                distributions[:2] if abs(high + low - 2 * middle) < 0.1 * (high - low) else distributions[:1]
+            )
+        current = self._fit(self._distribution, residual)
+        for distribution in distributions:
+            self._fits[distribution] = current * [
+                _DEVIATION[distribution] / _DEVIATION[self._distribution],
+                0,
+                0,
+            ]
+        self._distribution = max(
+            distributions,
+            key=lambda distribution: (
+                self._fit(distribution, residual)[2] + EVIDENCE * (distribution == NORMAL)
+            ),
+        )
 
     def _derivatives(self, eta: Floats, inflation: float) -> tuple[Floats, Floats]:
         residual = self.y - eta
-        a, b, _ = self._fit(self._law, residual)
-        score, information = derivatives(self._law, a * residual - b, self.event)
+        a, b, _ = self._fit(self._distribution, residual)
+        score, information = derivatives(self._distribution, a * residual - b, self.event)
         return score * (a / inflation), information * (a * a / inflation)
 
-    def _fit(self, law: int, residual: Floats) -> Floats:
-        fit = fit_law(law, residual, self.event, self.weight, *self._fits[law][:2])
+    def _fit(self, distribution: int, residual: Floats) -> Floats:
+        fit = fit_distribution(distribution, residual, self.event, self.weight, *self._fits[distribution][:2])
         fit[:2] *= min(1.0, 1 / (QUIETEST * self.spread * fit[0]))
-        self._fits[law] = fit
+        self._fits[distribution] = fit
         return fit
 
 
-class Logit(Scale):
+class Logit(Family):
     """E[y] = sigmoid(η), for a yes or no, or with `share` for a number about 0 to 1."""
 
     spread = 1.5
@@ -106,7 +120,7 @@ class Logit(Scale):
         return residual / dispersion, variance / dispersion
 
 
-class Restricted(Scale):
+class Restricted(Family):
     """E[y] = E min(exp(η - offset + σ ε), 1) with normal ε: a log-linear time, as a share of the time left.
 
     This is a quasi-likelihood. It needs only that mean to be right, so y may be imputed or carry regret.
@@ -146,7 +160,7 @@ class Restricted(Scale):
         return slope * residual / variance, slope**2 / variance
 
 
-class Hazard(Scale):
+class Hazard(Family):
     """Cox's model with late entry, through Breslow's baseline hazard."""
 
     start, spread = 0.0, 0.7

@@ -5,18 +5,18 @@ from scipy.special import ndtri
 
 from oncourse.arrays import Arrays, Floats
 from oncourse.glm import stack
-from oncourse.glm.atoms import surface
+from oncourse.glm.basis import surface
+from oncourse.glm.families import Family, Location, Logit, Restricted, sigmoid
+from oncourse.glm.fitting import fit_glm
 from oncourse.glm.normal import Dictionary
-from oncourse.glm.pilot import fit_pilot
-from oncourse.glm.scales import Location, Logit, Restricted, Scale, sigmoid
-from oncourse.qlearning.auto import Part, on_goal_scale, parts_of
 from oncourse.qlearning.base import Problem
+from oncourse.qlearning.learners.auto import Scale, on_goal_scale, parts_of
 from oncourse.qlearning.link import QUANTILES, log_left, tabulate
 from oncourse.survival.kaplan_meier import residual_masses
 
 # Log time is the more precise scale where it holds. The share of the goal guards against its failing,
 # as when an option harms early and helps late.
-TRUST_IN_SCALES = {Part.alive: 0.15, Part.share: 0.15, Part.time: 1.5}
+TRUST_IN_SCALES = {Scale.alive: 0.15, Scale.share: 0.15, Scale.time: 1.5}
 FEWEST_DEATHS = 20
 # A model with a smaller share than this is dropped, and is not refitted.
 NEGLIGIBLE = 0.03
@@ -24,10 +24,10 @@ NEGLIGIBLE = 0.03
 
 def first_fit(problem: Problem, trust: Floats) -> Arrays:
     segment, design = problem.known.segment, problem.design
-    parts = [Part.reward if segment.goal.rewarded else Part.alive if segment.goal.alive else Part.share]
+    parts = [Scale.reward if segment.goal.rewarded else Scale.alive if segment.goal.alive else Scale.share]
     if not segment.goal.rewarded and not segment.progressed.any() and segment.died.sum() >= FEWEST_DEATHS:
-        parts.append(Part.time)
-    fitted: Arrays = {"mix": np.eye(len(Part))[parts[:1]]}
+        parts.append(Scale.time)
+    fitted: Arrays = {"mix": np.eye(len(Scale))[parts[:1]]}
     held_out = []
     for part in parts:
         # As a guard, one model is enough.
@@ -48,69 +48,67 @@ def first_fit(problem: Problem, trust: Floats) -> Arrays:
 
 
 def refit(problem: Problem, first: Arrays) -> Arrays:
-    """Refits keep member 0's dictionary and priors, and choose their terms afresh.
+    """Refits keep replicate 0's dictionary and priors, and choose their terms afresh.
 
     Each takes one model, drawn by its share, and a short chain. Averages would vary too little: their
     spread leaves out the doubt about which model is right, and about what shrinkage has hidden.
     """
     fitted, design = {}, problem.design
     for part in parts_of(first):
-        atoms, coef, shares, priors, (used, sigma) = (
+        basis, coef, shares, priors, (used, sigma) = (
             first[f"{part.name}.{name}"][0] for name in ("atoms", "coef", "shares", "priors", "noise")
         )
-        dictionary = Dictionary(atoms, design)
-        eta = (surface(atoms, coef[None], design.features)[0] * design.given).sum(axis=1)
-        members = []
-        for member, seed in enumerate(problem.seeds):
-            scale = _scale(problem, part, member, sigma)
-            if scale.empty:
-                members.append(coef)
+        dictionary = Dictionary(basis, design)
+        eta = (surface(basis, coef[None], design.features)[0] * design.given).sum(axis=1)
+        replicates = []
+        for replicate, seed in enumerate(problem.seeds):
+            family = _family(problem, part, replicate, sigma)
+            if family.empty:
+                replicates.append(coef)
                 continue
-            scale.reconsider(eta)
-            score, information = scale.working(eta, used)
-            equations = dictionary.equations(information, information * (eta - scale.start) + score)
+            family.reconsider(eta)
+            score, information = family.working(eta, used)
+            equations = dictionary.equations(information, information * (eta - family.start) + score)
             drawn = np.random.default_rng(seed).multinomial(1, shares).astype(float)
             models = stack.fit_models(
                 dictionary, equations, stack.Priors(*priors), drawn, stack.REFIT_SWEEPS, seed
             )
-            members.append(_finish(dictionary, scale, np.tensordot(drawn, models, 1))[0])
-        fitted[f"{part.name}.coef"] = np.array(members)
+            replicates.append(_finish(dictionary, family, np.tensordot(drawn, models, 1))[0])
+        fitted[f"{part.name}.coef"] = np.array(replicates)
     return fitted
 
 
-def _scale(problem: Problem, part: Part, member: int, sigma: float = 1.0) -> Scale:
-    segment, weight = problem.known.segment, problem.weight[member]
+def _family(problem: Problem, part: Scale, replicate: int, sigma: float = 1.0) -> Family:
+    segment, weight = problem.known.segment, problem.weight[replicate]
     if not weight.any():
         weight = problem.known.weight
-    if part is Part.time:
+    if part is Scale.time:
         return Location(segment.log_length, weight * segment.timed, segment.died)
-    if part is Part.share:
-        return Restricted(problem.target[member], weight, log_left(segment.left), sigma)
-    if part is Part.alive:
-        return Logit(problem.target[member], weight, share=True)
-    return Location(problem.target[member], weight)
+    if part is Scale.share:
+        return Restricted(problem.target[replicate], weight, log_left(segment.left), sigma)
+    if part is Scale.alive:
+        return Logit(problem.target[replicate], weight, share=True)
+    return Location(problem.target[replicate], weight)
 
 
-def _fit_part(problem: Problem, part: Part, trust: Floats, validate: bool) -> tuple[Arrays, Floats]:
+def _fit_part(problem: Problem, part: Scale, trust: Floats, validate: bool) -> tuple[Arrays, Floats]:
     """One scale's arrays, and its cross-validated linear predictor as (patients, options)."""
     design, known, seed = problem.design, problem.known, int(problem.seeds[0])
     sigma = 1.0
-    if part is Part.share:
-        rough = fit_pilot(design, _scale(problem, Part.alive, 0))
+    if part is Scale.share:
+        rough = fit_glm(design, _family(problem, Scale.alive, 0))
         sigma = Restricted.sigma_for(problem.target[0], sigmoid(rough.eta))
-    scale = _scale(problem, part, 0, sigma)
-    pilot = known.death if part is Part.time and design is known.view().design else fit_pilot(design, scale)
-    dictionary = Dictionary(pilot.offered, design)
-    scale.reconsider(pilot.eta)
-    score, information = scale.working(pilot.eta, pilot.used)
-    weighted = information * (pilot.eta - scale.start) + score
+    family = _family(problem, part, 0, sigma)
+    glm = known.death if part is Scale.time and design is known.view().design else fit_glm(design, family)
+    dictionary = Dictionary(glm.offered, design)
+    family.reconsider(glm.eta)
+    score, information = family.working(glm.eta, glm.used)
+    weighted = information * (glm.eta - family.start) + score
 
     folds = np.random.default_rng(seed).permutation(len(score)) % stack.FOLDS
     equations = [dictionary.equations(information, weighted, folds == fold) for fold in range(stack.FOLDS)]
     whole = sum(equations[1:], equations[0])
-    priors = stack.Priors(
-        pilot.slab, stack.dense_prior(dictionary, whole, pilot.slab) if trust[2] else pilot.slab
-    )
+    priors = stack.Priors(glm.slab, stack.dense_prior(dictionary, whole, glm.slab) if trust[2] else glm.slab)
     shares, tried = trust / trust.sum(), trust > 0
     held_out: Floats = np.zeros((len(trust), *design.given.shape))
     if validate or tried.sum() > 1:
@@ -122,30 +120,30 @@ def _fit_part(problem: Problem, part: Part, trust: Floats, validate: bool) -> tu
         )
 
     models = stack.fit_models(dictionary, whole, priors, shares, stack.SWEEPS, seed)
-    coef, level, law = _finish(dictionary, scale, np.tensordot(shares, models, 1))
-    arrays = {"atoms": pilot.offered, "coef": coef, "shares": shares, "noise": np.array([pilot.used, sigma])}
+    coef, level, distribution = _finish(dictionary, family, np.tensordot(shares, models, 1))
+    arrays = {"atoms": glm.offered, "coef": coef, "shares": shares, "noise": np.array([glm.used, sigma])}
     arrays["priors"] = np.array([priors.slab, priors.dense])
-    if part is Part.share:
-        law = sigma * ndtri((np.arange(QUANTILES) + 0.5) / QUANTILES), np.ones(QUANTILES)
-    if part in (Part.share, Part.time):
-        arrays["link"] = tabulate(*law, known.segment.goal.alive)
+    if part is Scale.share:
+        distribution = sigma * ndtri((np.arange(QUANTILES) + 0.5) / QUANTILES), np.ones(QUANTILES)
+    if part in (Scale.share, Scale.time):
+        arrays["link"] = tabulate(*distribution, known.segment.goal.alive)
     return arrays, level + np.tensordot(shares, held_out, 1)
 
 
 def _finish(
-    dictionary: Dictionary, scale: Scale, coef: Floats
+    dictionary: Dictionary, family: Family, coef: Floats
 ) -> tuple[Floats, float, tuple[Floats, Floats]]:
-    """Plain coefficients whose residuals have mean 0, the level that was added for that, and their law."""
-    level = scale.start
-    law: tuple[Floats, Floats] = np.zeros(1), np.ones(1)
-    if isinstance(scale, Location):
-        residual = scale.y - (dictionary.predict(coef) * dictionary.design.given).sum(axis=1)
-        values, masses = residual_masses(residual, scale.event, scale.weight)
+    """Plain coefficients whose residuals have mean 0, the level that was added for that, and their distribution."""
+    level = family.start
+    distribution: tuple[Floats, Floats] = np.zeros(1), np.ones(1)
+    if isinstance(family, Location):
+        residual = family.y - (dictionary.predict(coef) * dictionary.design.given).sum(axis=1)
+        values, masses = residual_masses(residual, family.event, family.weight)
         level = float(values @ masses)
-        law = values - level, masses
+        distribution = values - level, masses
     plain = dictionary.plain(coef)
     plain[:, 0] += level
-    return plain, level, law
+    return plain, level, distribution
 
 
 def _pruned(shares: Floats) -> Floats:

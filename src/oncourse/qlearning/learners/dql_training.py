@@ -1,7 +1,7 @@
 """Training Q-networks in JAX. Importing this module loads JAX, so do it only when fitting.
 
 Random draws are made beforehand in NumPy and arrays are padded to a few sizes, so one compiled
-program serves every member, fold and similar cohort.
+program serves every replicate, fold and similar cohort.
 """
 
 import os
@@ -16,14 +16,14 @@ import optax
 from jax.flatten_util import ravel_pytree
 
 from oncourse.arrays import Arrays
-from oncourse.qlearning.dql_network import paper_q, q_values
+from oncourse.qlearning.learners.dql_network import paper_q, q_values
 
 AVERAGING = 0.9
 """Networks are judged and kept as a moving average of their weights, which calms minibatch noise."""
 
 
-class Stage(NamedTuple):
-    """What all members share."""
+class Schedule(NamedTuple):
+    """What all replicates share."""
 
     shares: Any
     rate: float
@@ -32,7 +32,7 @@ class Stage(NamedTuple):
     patience: int
 
 
-class Member(NamedTuple):
+class Network(NamedTuple):
     weights: Arrays
     features: Any
     given: Any
@@ -44,25 +44,25 @@ class Member(NamedTuple):
     """(rounds, steps, patients): the rows of each minibatch."""
 
 
-def train(stage: Stage, members: Sequence[Member], paper: bool) -> list[tuple[Arrays, float]]:
-    """Each member's weights and last loss. A GPU trains them together, and a CPU is faster one by one."""
+def train(stage: Schedule, replicates: Sequence[Network], paper: bool) -> list[tuple[Arrays, float]]:
+    """Each replicate's weights and last loss. A GPU trains them together, and a CPU is faster one by one."""
     shared = jax.device_put(stage)
     if jax.default_backend() == "cpu":
-        return [jax.device_get(ALONE[paper](shared, member)) for member in members]
-    stacked = jax.tree.map(lambda *parts: np.stack(parts), *members)
+        return [jax.device_get(ALONE[paper](shared, replicate)) for replicate in replicates]
+    stacked = jax.tree.map(lambda *parts: np.stack(parts), *replicates)
     weights, losses = jax.device_get(TOGETHER[paper](shared, stacked))
     return [({name: array[m] for name, array in weights.items()}, loss) for m, loss in enumerate(losses)]
 
 
-def _stopped_early(stage: Stage, member: Member) -> tuple[Arrays, Any]:
+def _stopped_early(stage: Schedule, replicate: Network) -> tuple[Arrays, Any]:
     """Minibatch AdamW. The weights kept are the best out of bag."""
-    start, unravel = ravel_pytree(member.weights)
+    start, unravel = ravel_pytree(replicate.weights)
     optimiser = optax.adamw(stage.rate, b2=0.99, weight_decay=stage.decay)
-    checked = slice(len(member.case_weights))
+    checked = slice(len(replicate.case_weights))
 
     def errors(flat: Any, rows: Any) -> Any:
-        q = q_values(unravel(flat), member.features[rows], stage.shares)
-        return ((q * member.given[rows]).sum(axis=-1) - member.target[rows]) ** 2
+        q = q_values(unravel(flat), replicate.features[rows], stage.shares)
+        return ((q * replicate.given[rows]).sum(axis=-1) - replicate.target[rows]) ** 2
 
     def step(carried: Any, rows: Any) -> tuple[Any, None]:
         flat, average, state = carried
@@ -72,8 +72,8 @@ def _stopped_early(stage: Stage, member: Member) -> tuple[Arrays, Any]:
 
     def one_round(loop: Any) -> Any:
         done, best_round, best, lowest, _, carried = loop
-        carried, _ = jax.lax.scan(step, carried, member.batches[done])
-        loss = errors(carried[1], checked) @ member.case_weights
+        carried, _ = jax.lax.scan(step, carried, replicate.batches[done])
+        loss = errors(carried[1], checked) @ replicate.case_weights
         better = loss < lowest
         best, best_round = jnp.where(better, carried[1], best), jnp.where(better, done + 1, best_round)
         return done + 1, best_round, best, jnp.minimum(loss, lowest), loss, carried
@@ -82,25 +82,29 @@ def _stopped_early(stage: Stage, member: Member) -> tuple[Arrays, Any]:
         return (loop[0] < stage.rounds) & (loop[0] < 2 * loop[1] + stage.patience)
 
     # The heads start at 0, so a network that never beats this loss adds nothing to the linear path.
-    loss = member.target[checked] ** 2 @ member.case_weights
+    loss = replicate.target[checked] ** 2 @ replicate.case_weights
     loop = jax.lax.while_loop(
         unfinished, one_round, (0, 0, start, loss, loss, (start, start, optimiser.init(start)))
     )
     return unravel(loop[2]), loop[4]
 
 
-def _as_published(stage: Stage, member: Member) -> tuple[Arrays, Any]:
+def _as_published(stage: Schedule, replicate: Network) -> tuple[Arrays, Any]:
     """Full-batch Adam for a fixed number of epochs, with no penalty."""
     optimiser = optax.adam(stage.rate)
 
     def loss(weights: Arrays) -> Any:
-        return (paper_q(weights, member.features, member.given) - member.target) ** 2 @ member.case_weights
+        return (
+            paper_q(weights, replicate.features, replicate.given) - replicate.target
+        ) ** 2 @ replicate.case_weights
 
     def epoch(_: Any, carried: Any) -> Any:
         change, state = optimiser.update(jax.grad(loss)(carried[0]), carried[1])
         return optax.apply_updates(carried[0], change), state
 
-    weights, _ = jax.lax.fori_loop(0, stage.rounds, epoch, (member.weights, optimiser.init(member.weights)))
+    weights, _ = jax.lax.fori_loop(
+        0, stage.rounds, epoch, (replicate.weights, optimiser.init(replicate.weights))
+    )
     return weights, loss(weights)
 
 
@@ -119,6 +123,6 @@ def _cache_programs() -> None:
 
 
 _cache_programs()
-_METHODS: dict[bool, Callable[[Stage, Member], Any]] = {False: _stopped_early, True: _as_published}
+_METHODS: dict[bool, Callable[[Schedule, Network], Any]] = {False: _stopped_early, True: _as_published}
 ALONE = {paper: jax.jit(method) for paper, method in _METHODS.items()}
 TOGETHER = {paper: jax.jit(jax.vmap(method, in_axes=(None, 0))) for paper, method in _METHODS.items()}

@@ -11,16 +11,16 @@ NORMAL, LOGISTIC, EXTREME = range(3)
 
 
 @kernel
-def _likelihood(law: int, u: float, observed: bool) -> tuple[float, float, float]:
+def _likelihood(distribution: int, u: float, observed: bool) -> tuple[float, float, float]:
     """The log density at u (or log survival, if censored), and minus its first and second derivatives."""
-    if law == LOGISTIC:
+    if distribution == LOGISTIC:
         small = math.exp(-abs(u))
         cdf = (1.0 if u > 0 else small) / (1.0 + small)
         log_survival = -max(u, 0.0) - math.log(1.0 + small)
         if observed:
             return u + 2 * log_survival, 2 * cdf - 1, 2 * cdf * (1 - cdf)
         return log_survival, cdf, cdf * (1 - cdf)
-    if law == EXTREME:
+    if distribution == EXTREME:
         # Past u = 3 the hazard is continued as a line, so that one long survivor cannot rule the fit.
         hazard, past = math.exp(min(u, 3.0)), max(u - 3.0, 0.0)
         total = hazard * (1 + past + past * past / 2)
@@ -36,7 +36,9 @@ def _likelihood(law: int, u: float, observed: bool) -> tuple[float, float, float
 
 
 @kernel
-def fit_law(law: int, residual: Floats, event: Bools, weight: Floats, a: float, b: float) -> Floats:
+def fit_distribution(
+    distribution: int, residual: Floats, event: Bools, weight: Floats, a: float, b: float
+) -> Floats:
     """Newton's method for u = a × residual - b, in which the likelihood is concave: (a, b, log likelihood)."""
     total = 0.0
     for _ in range(25):
@@ -45,7 +47,7 @@ def fit_law(law: int, residual: Floats, event: Bools, weight: Floats, a: float, 
             r, w = residual[i], weight[i]
             if w == 0:
                 continue
-            value, slope, curve = _likelihood(law, a * r - b, event[i])
+            value, slope, curve = _likelihood(distribution, a * r - b, event[i])
             total += w * value
             events += w * event[i]
             ga, gb = ga - w * slope * r, gb + w * slope
@@ -65,17 +67,17 @@ def fit_law(law: int, residual: Floats, event: Bools, weight: Floats, a: float, 
 
 
 @kernel
-def derivatives(law: int, u: Floats, event: Bools) -> tuple[Floats, Floats]:
-    """Each patient's score and information for the location, in units of the law's scale.
+def derivatives(distribution: int, u: Floats, event: Bools) -> tuple[Floats, Floats]:
+    """Each patient's score and information for the location, in units of the distribution's scale.
 
     The observed information vanishes at an outlier, where Newton's steps would then run away. It is
-    moved towards its expectation: 1/3 for the logistic law, and the chance of an event for the extreme.
+    moved towards its expectation: 1/3 for the logistic distribution, and the chance of an event for the extreme.
     """
     score, information = np.empty(len(u)), np.empty(len(u))
     for i in range(len(u)):
-        _, score[i], information[i] = _likelihood(law, u[i], event[i])
-        if law == LOGISTIC and event[i]:
+        _, score[i], information[i] = _likelihood(distribution, u[i], event[i])
+        if distribution == LOGISTIC and event[i]:
             information[i] = 1 / 3
-        elif law == EXTREME:
+        elif distribution == EXTREME:
             information[i] = 0.7 * information[i] + 0.3 * event[i]
     return score, information

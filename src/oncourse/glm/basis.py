@@ -1,6 +1,6 @@
-"""Atoms: simple shapes of one feature, and products of two such shapes.
+"""Basis functions: simple shapes of one feature, and products of two such shapes.
 
-An atom is a row (feature, shape, knot, second feature, second shape, second knot).
+a basis function is a row (feature, shape, knot, second feature, second shape, second knot).
 """
 
 from collections.abc import Callable
@@ -44,25 +44,25 @@ _SHAPES: dict[int, Callable[[Floats], Any]] = {
 }
 
 
-def linear_atoms(features: int) -> Floats:
+def linear_basis(features: int) -> Floats:
     """The constant, then each feature as it is."""
-    atoms = np.zeros((features + 1, 6))
-    atoms[1:, 0], atoms[1:, 1] = np.arange(features), Shape.LINE
-    return atoms
+    basis = np.zeros((features + 1, 6))
+    basis[1:, 0], basis[1:, 1] = np.arange(features), Shape.LINE
+    return basis
 
 
-def evaluate(atoms: Floats, features: Floats, dtype: type[np.floating[Any]] = np.float64) -> Floats:
-    """(atoms, patients)."""
+def evaluate(basis: Floats, features: Floats, dtype: type[np.floating[Any]] = np.float64) -> Floats:
+    """(basis functions, patients)."""
     if len(features) > BLOCK:
         # Block by block, the temporary arrays stay small and in the processor's cache.
-        whole = np.empty((len(atoms), len(features)), dtype)
+        whole = np.empty((len(basis), len(features)), dtype)
         for first in range(0, len(features), BLOCK):
-            whole[:, first : first + BLOCK] = evaluate(atoms, features[first : first + BLOCK], dtype)
+            whole[:, first : first + BLOCK] = evaluate(basis, features[first : first + BLOCK], dtype)
         return whole
     columns = np.ascontiguousarray(features.T, dtype)
-    values = np.empty((len(atoms), len(features)), dtype)
-    values[atoms[:, 1] == Shape.ONE] = 1
-    for side, (feature, shape, knot) in enumerate((atoms[:, :3].T, atoms[:, 3:].T)):
+    values = np.empty((len(basis), len(features)), dtype)
+    values[basis[:, 1] == Shape.ONE] = 1
+    for side, (feature, shape, knot) in enumerate((basis[:, :3].T, basis[:, 3:].T)):
         for kind in set(shape.tolist()) - {Shape.ONE}:
             which = np.flatnonzero(shape == kind)
             offset = columns[feature[which].astype(int)]
@@ -72,9 +72,9 @@ def evaluate(atoms: Floats, features: Floats, dtype: type[np.floating[Any]] = np
     return values
 
 
-def surface(atoms: Floats, coef: Floats, features: Floats) -> Floats:
-    """Σ coef × atom as (members, patients, options), from coefficients (members, options, atoms)."""
+def surface(basis: Floats, coef: Floats, features: Floats) -> Floats:
+    """Σ coef × function as (replicates, patients, options), from coefficients (replicates, options, basis)."""
     used = coef.any(axis=(0, 1))
-    members, options, _ = coef.shape
-    flat = coef[:, :, used].reshape(members * options, -1) @ evaluate(atoms[used], features)
-    return flat.reshape(members, options, len(features)).transpose(0, 2, 1)
+    replicates, options, _ = coef.shape
+    flat = coef[:, :, used].reshape(replicates * options, -1) @ evaluate(basis[used], features)
+    return flat.reshape(replicates, options, len(features)).transpose(0, 2, 1)

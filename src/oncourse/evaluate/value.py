@@ -14,7 +14,7 @@ from oncourse.evaluate.overlap import LITTLE_CHOICE, overlap_of
 from oncourse.evaluate.scores import USUAL, weight_cap
 from oncourse.evaluate.sequences import fixed_sequences
 from oncourse.evaluate.subgroups import subgroups
-from oncourse.nuisance.censoring import LEAST_FOLLOWED
+from oncourse.nuisance.censoring import LEAST_UNCENSORED
 from oncourse.nuisance.models import Nuisances
 from oncourse.parallel import Workers
 from oncourse.qlearning.base import Learner
@@ -34,7 +34,7 @@ LEAST_REPRESENTED = 0.6
 """Weights should average 1. Far less means that part of the cohort has no one to stand in for it."""
 
 
-def appraise(
+def estimate_value(
     stages: list[Nuisances], policy: Learner | Ints, seed: int, workers: Workers, folds: int | None = None
 ) -> dict[str, Any]:
     """The policy's value beside usual care and the fixed sequences.
@@ -203,7 +203,7 @@ def _general_doubts(cohort: Cohort, fit: CrossFit, overlap: list[dict[str, Any]]
     events = int((cohort.event & (cohort.time <= (horizon or 0))).sum())
     if horizon and events < FEWEST_EVENTS and not cohort.schema.study.outcome.reward:
         doubts.append(f"Only {events} events occurred before the horizon.")
-    if (unseen := np.average(fit.recorded < LEAST_FOLLOWED, weights=cohort.weight)) > MOST_UNSUPPORTED:
+    if (unseen := np.average(fit.recorded < LEAST_UNCENSORED, weights=cohort.weight)) > MOST_UNSUPPORTED:
         doubts.append(
             f"The reward is almost never recorded for {unseen:.0%} of patients, so theirs is a guess."
         )

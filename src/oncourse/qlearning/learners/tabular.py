@@ -40,24 +40,28 @@ class Tabular(Learner):
     """An option given to fewer patients in a state is not chosen there."""
 
     def fit(self, problem: Problem) -> Arrays:
-        from oncourse.qlearning.tabular_updates import learn_table
+        from oncourse.qlearning.learners.tabular_updates import learn_table
 
         features, action, options = problem.design.features, problem.design.action, problem.design.options
-        members, (patients, width) = len(problem.weight), features.shape
+        replicates, (patients, width) = len(problem.weight), features.shape
         most = self.states or min(MOST_STATES, max(1, patients // (10 * options)))
         edges = np.array([self._edges(column) for column in features.T]).reshape(width, LEVELS - 1)
         binned = _bin(features, edges)
         fitted = {
-            "edges": np.tile(edges, (members, 1, 1)),
-            "strides": np.zeros((members, width), np.int64),
-            "states": np.full((members, most + 1), NO_STATE),
-            "q": np.zeros((members, most + 1, options)),
+            "edges": np.tile(edges, (replicates, 1, 1)),
+            "strides": np.zeros((replicates, width), np.int64),
+            "states": np.full((replicates, most + 1), NO_STATE),
+            "q": np.zeros((replicates, most + 1, options)),
         }
-        for member, seed in enumerate(problem.seeds):
-            held = np.flatnonzero(problem.weight[member] > 0)
+        for replicate, seed in enumerate(problem.seeds):
+            held = np.flatnonzero(problem.weight[replicate] > 0)
             if not len(held):
                 continue
-            given, target, weight = action[held], problem.target[member, held], problem.weight[member, held]
+            given, target, weight = (
+                action[held],
+                problem.target[replicate, held],
+                problem.weight[replicate, held],
+            )
             strides = _strides(binned[held], given, options, target, weight, most)
             codes, state = np.unique(binned[held] @ strides, return_inverse=True)
             # Everyone is also a record of one more state, which answers for states that were never seen.
@@ -69,19 +73,19 @@ class Tabular(Learner):
             records = target[order], np.append(0.0, np.cumsum(weight[order])), first
             q = learn_table(*records, options, self.min_patients, explore, self.rate or 0.0)
             known = ~np.isnan(q[:-1]).all(axis=1)
-            fitted["strides"][member] = strides
-            fitted["states"][member, : known.sum()] = codes[known]
-            fitted["q"][member] = _fill_untried(q[-1:])
-            fitted["q"][member, : known.sum()] = _fill_untried(q[:-1][known])
+            fitted["strides"][replicate] = strides
+            fitted["states"][replicate, : known.sum()] = codes[known]
+            fitted["q"][replicate] = _fill_untried(q[-1:])
+            fitted["q"][replicate, : known.sum()] = _fill_untried(q[:-1][known])
         return fitted
 
     def predict(self, fitted: Arrays, features: Floats) -> Floats:
         q = np.empty((len(fitted["q"]), len(features), fitted["q"].shape[2]))
         binned = _bin(features, fitted["edges"][0])
-        for member, states in enumerate(fitted["states"]):
-            codes = binned @ fitted["strides"][member]
+        for replicate, states in enumerate(fitted["states"]):
+            codes = binned @ fitted["strides"][replicate]
             row = np.searchsorted(states, codes)
-            q[member] = fitted["q"][member, np.where(states[row] == codes, row, -1)]
+            q[replicate] = fitted["q"][replicate, np.where(states[row] == codes, row, -1)]
         return q
 
     def _edges(self, column: Floats) -> Floats:

@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from oncourse.arrays import Floats
-from oncourse.glm.atoms import surface
+from oncourse.glm.basis import surface
 from oncourse.glm.design import Design
+from oncourse.glm.families import Family
 from oncourse.glm.normal import Dictionary
-from oncourse.glm.scales import Scale
 from oncourse.glm.screening import screen, strongest_lines
 from oncourse.glm.terms import FLAT, Terms
 
@@ -22,7 +22,7 @@ BACKGROUND = 0.1
 
 
 @dataclass(frozen=True)
-class Pilot:
+class GLM:
     terms: Terms
     coef: Floats
     intercept: float
@@ -31,51 +31,49 @@ class Pilot:
     used: float
     """Degrees of freedom."""
     offered: Floats
-    """The atoms from which the terms were chosen."""
+    """The basis functions from which the terms were chosen."""
     slab: Floats
-    """The mean square of a shared and of a tailoring coefficient, on standardised atoms."""
+    """The mean square of a shared and of a tailoring coefficient, on standardised basis functions."""
     information: float = 1.0
     """That of one patient, by which the terms' `ridge` becomes a prior precision."""
 
     def predict(self, features: Floats) -> Floats:
         """(patients, options)."""
         return np.asarray(
-            self.intercept + surface(self.terms.atoms, (self.terms.codes.T * self.coef)[None], features)[0]
+            self.intercept + surface(self.terms.basis, (self.terms.codes.T * self.coef)[None], features)[0]
         )
 
 
-def fit_pilot(design: Design, scale: Scale) -> Pilot:
-    eta = np.full(len(design.action), scale.start)
-    slab = np.array([0.1, 0.1]) * scale.spread**2
-    if scale.empty:
+def fit_glm(design: Design, family: Family) -> GLM:
+    eta = np.full(len(design.action), family.start)
+    slab = np.array([0.1, 0.1]) * family.spread**2
+    if family.empty:
         terms = Terms(np.zeros((0, 6)), np.zeros((0, design.options)), np.zeros(0))
-        return Pilot(terms, np.zeros(0), scale.start, eta, 1.0, np.zeros((1, 6)), slab)
-    score, information = scale.working(eta)
+        return GLM(terms, np.zeros(0), family.start, eta, 1.0, np.zeros((1, 6)), slab)
+    score, information = family.working(eta)
     lines = strongest_lines(design, score)
-    pilot, matters = _choose(Dictionary(lines, design), scale, eta, score, information, slab)
-    scale.reconsider(pilot.eta)
-    score, information = scale.working(pilot.eta, pilot.used)
+    glm, matters = _choose(Dictionary(lines, design), family, eta, score, information, slab)
+    family.reconsider(glm.eta)
+    score, information = family.working(glm.eta, glm.used)
     candidates = screen(design, score, information, lines, matters)
     if candidates.evidence > WORTH_BENDING:
-        pilot, _ = _choose(
-            Dictionary(candidates.atoms, design), scale, pilot.eta, score, information, pilot.slab
-        )
-    return replace(pilot, offered=candidates.atoms)
+        glm, _ = _choose(Dictionary(candidates.basis, design), family, glm.eta, score, information, glm.slab)
+    return replace(glm, offered=candidates.basis)
 
 
-def fit_terms(design: Design, scale: Scale, terms: Terms, information: float = 1.0) -> Pilot:
+def fit_terms(design: Design, family: Family, terms: Terms, information: float = 1.0) -> GLM:
     """Penalised maximum likelihood on given terms, run to convergence."""
-    eta, columns = np.full(len(design.action), scale.start), terms.columns(design.features, design.action)
-    coef, eta, used, _ = _newton(columns, scale, eta, information * terms.ridge, 1e-10)
-    return Pilot(terms, coef[1:], coef[0], eta, used, terms.atoms, np.ones(2), information)
+    eta, columns = np.full(len(design.action), family.start), terms.columns(design.features, design.action)
+    coef, eta, used, _ = _newton(columns, family, eta, information * terms.ridge, 1e-10)
+    return GLM(terms, coef[1:], coef[0], eta, used, terms.basis, np.ones(2), information)
 
 
 def _choose(
-    dictionary: Dictionary, scale: Scale, eta: Floats, score: Floats, information: Floats, slab: Floats
-) -> tuple[Pilot, Floats]:
+    dictionary: Dictionary, family: Family, eta: Floats, score: Floats, information: Floats, slab: Floats
+) -> tuple[GLM, Floats]:
     """Sample terms for one working problem and refine those that stay. Also how much each feature matters."""
     design = dictionary.design
-    equations = dictionary.equations(information, information * (eta - scale.start) + score)
+    equations = dictionary.equations(information, information * (eta - family.start) + score)
     mean, square, inclusion = dictionary.sample(equations, slab, SWEEPS, seed=0)
     inclusion[:, 0] = 0
     variance = np.where(inclusion > 0.15, square, 0.0)
@@ -84,7 +82,7 @@ def _choose(
     )
 
     # What the chosen terms leave in the other linear ones tells how dense the truth is.
-    lines, unit = dictionary.lines, information.sum() / scale.weight.sum()
+    lines, unit = dictionary.lines, information.sum() / family.weight.sum()
     left = equations.right[:, :lines] - np.einsum(
         "oij,oj->oi", equations.gram[:, :lines], dictionary.roles.T @ mean
     )
@@ -97,43 +95,45 @@ def _choose(
             background = max(excess / size.mean(), BACKGROUND / (lines * unit) * (dense == 0))
             if background * size.mean() > 0.3:
                 variance[dense, :lines] += background * offered
-    variance[1 : 1 + design.options, 0] = scale.spread**2
+    variance[1 : 1 + design.options, 0] = family.spread**2
     variance[0, 0] = 0
 
-    role, atom = np.nonzero(variance)
-    columns = (dictionary.values[atom] * dictionary.roles[role][:, design.action]).T
-    coef, eta, used, precision = _newton(columns, scale, eta, 1 / variance[role, atom], 0.05)
+    role, function = np.nonzero(variance)
+    columns = (dictionary.values[function] * dictionary.roles[role][:, design.action]).T
+    coef, eta, used, precision = _newton(columns, family, eta, 1 / variance[role, function], 0.05)
 
-    # Back from standardised atoms: centring a term moves its option's own effect, or the intercept.
-    spread, codes = dictionary.scale[atom].astype(float), dictionary.roles[role]
+    # Back from standardised basis functions: centring a term moves its option's own effect, or the intercept.
+    spread, codes = dictionary.scale[function].astype(float), dictionary.roles[role]
     plain = coef[1:] / spread
-    shift = coef[0] - (plain * dictionary.centre[atom]) @ codes
+    shift = coef[0] - (plain * dictionary.centre[function]) @ codes
     if design.options > 1:
-        plain[atom == 0] += shift - shift.mean()
-    terms = Terms(dictionary.atoms[atom], codes, np.where(atom == 0, FLAT**0.5, precision * spread**2 / unit))
+        plain[function == 0] += shift - shift.mean()
+    terms = Terms(
+        dictionary.basis[function], codes, np.where(function == 0, FLAT**0.5, precision * spread**2 / unit)
+    )
     matters = np.zeros(design.features.shape[1])
     np.maximum.at(matters, dictionary.uses[0, 1:], inclusion[:, 1:].sum(axis=0).clip(max=1))
-    return Pilot(terms, plain, float(shift.mean()), eta, used, dictionary.atoms, slab, unit), matters
+    return GLM(terms, plain, float(shift.mean()), eta, used, dictionary.basis, slab, unit), matters
 
 
 _SIDES = slice(0, 1), slice(1, None)
 
 
 def _newton(
-    columns: Floats, scale: Scale, eta: Floats, precision: Floats, enough: float
+    columns: Floats, family: Family, eta: Floats, precision: Floats, enough: float
 ) -> tuple[Floats, Floats, float, Floats]:
     """(intercept and coefficients, linear predictor, degrees of freedom, precision), by penalised Newton steps."""
     matrix = np.vstack([np.ones(len(eta)), columns.T])
     coef, used, precision = np.zeros(len(matrix)), 1.0, np.append(0.0, precision)
     for step in range(NEWTON_STEPS if enough > 1e-6 else 5 * NEWTON_STEPS):
-        score, information = scale.working(eta, used)
+        score, information = family.working(eta, used)
         rooted = matrix * np.sqrt(information)
         gram = rooted @ rooted.T
         inverse = np.linalg.inv(gram + np.diag(precision + 1e-10 * np.diag(gram)))
         proposal = inverse @ (matrix @ (information * eta + score))
         used = float(len(coef) - np.diag(inverse) @ precision)
         move = proposal @ matrix - eta
-        length = np.sqrt(np.mean(move**2)) / (2 * scale.spread)
+        length = np.sqrt(np.mean(move**2)) / (2 * family.spread)
         share = 1 / max(1.0, length) if step else 1.0
         coef = coef + share * (proposal - coef)
         eta = coef @ matrix

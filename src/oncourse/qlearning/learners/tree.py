@@ -6,10 +6,10 @@ import numpy as np
 
 from oncourse.arrays import Arrays, Floats, Ints
 from oncourse.glm.design import Design
-from oncourse.qlearning.auto import Auto
 from oncourse.qlearning.base import Learner, Problem
+from oncourse.qlearning.learners.auto import Auto
+from oncourse.qlearning.learners.tree_search import Node, grow
 from oncourse.qlearning.link import log_left
-from oncourse.qlearning.tree_search import Node, grow
 
 if TYPE_CHECKING:
     from oncourse.cohort.features import Encoder
@@ -42,13 +42,13 @@ class Tree(Learner):
         feature, threshold = _splits(design, q)
         below = design.features[:, feature] <= threshold
 
-        members, nodes = len(problem.seeds), 2**self.depth - 1
+        replicates, nodes = len(problem.seeds), 2**self.depth - 1
         fitted: Arrays = {
-            "feature": np.zeros((members, nodes), int),
-            "threshold": np.full((members, nodes), np.inf),
-            "advantage": np.zeros((members, nodes + 1, design.options)),
+            "feature": np.zeros((replicates, nodes), int),
+            "threshold": np.full((replicates, nodes), np.inf),
+            "advantage": np.zeros((replicates, nodes + 1, design.options)),
         }
-        for member, (target, weight) in enumerate(zip(problem.target, problem.weight, strict=True)):
+        for replicate, (target, weight) in enumerate(zip(problem.target, problem.weight, strict=True)):
             scores = q - q.mean(axis=1, keepdims=True) + inverse * (target[:, None] - q)
             # An option that is closed to a patient earns a little less than the one that would replace it.
             fallback = np.take_along_axis(
@@ -57,7 +57,9 @@ class Tree(Learner):
             scores = np.where(usable, scores, fallback - 1e-3 * scores.std())
             held = weight > 0
             root = grow(below[held], feature, scores[held], (weight * stake)[held], self.depth)
-            self._store(root, 0, feature, threshold, {name: array[member] for name, array in fitted.items()})
+            self._store(
+                root, 0, feature, threshold, {name: array[replicate] for name, array in fitted.items()}
+            )
         return fitted if problem.first else teacher | fitted
 
     def _store(self, node: Node, place: int, feature: Ints, threshold: Floats, into: Arrays) -> None:
@@ -70,15 +72,16 @@ class Tree(Learner):
             self._store(child, 2 * place + side, feature, threshold, into)
 
     def predict(self, fitted: Arrays, features: Floats) -> Floats:
-        members, patients = np.arange(len(fitted["feature"]))[:, None], np.arange(len(features))
-        place = np.zeros((len(members), len(features)), int)
+        replicates, patients = np.arange(len(fitted["feature"]))[:, None], np.arange(len(features))
+        place = np.zeros((len(replicates), len(features)), int)
         for _ in range(self.depth):
             above = (
-                features[patients, fitted["feature"][members, place]] > fitted["threshold"][members, place]
+                features[patients, fitted["feature"][replicates, place]]
+                > fitted["threshold"][replicates, place]
             )
             place = 2 * place + 1 + above
         level = Auto().predict(fitted, features).mean(axis=2, keepdims=True)
-        return np.asarray(level + fitted["advantage"][members, place - 2**self.depth + 1])
+        return np.asarray(level + fitted["advantage"][replicates, place - 2**self.depth + 1])
 
     def describe(self, fitted: Arrays, encoder: "Encoder", options: list[str]) -> dict[str, Any]:
         def node(place: int) -> dict[str, Any]:

@@ -1,0 +1,1 @@
+"""The Q-models. `registry.py` names them."""
