@@ -118,11 +118,8 @@ def _bends(
                     left = ff - f * f / w - slope * (fx - f * x / w)
                     if left > 1e-6 * w:
                         along = sf - s * f / w - slope * (sx - s * x / w)
-                        score, spread, separate = (
-                            score + along,
-                            spread + left,
-                            separate + along * along / left,
-                        )
+                        gradient, spread = gradient + along, spread + left
+                        separate += along * along / left
             if spread > 0:
                 statistic = max(gradient * gradient / spread, separate - 1.5 * (options - 1))
                 bend[j] = max(bend[j], statistic)
