@@ -1,12 +1,14 @@
-"""Cures, doses and CPU time of `plan` and the controller on bcg-il2, with the cures checked by SciPy.
+"""Cures, doses and CPU time of `plan` and the controllers on bcg-il2, with the cures checked by SciPy.
 
     python benchmarks/dosing_cures.py [--patients 2000] [--checked 200] [--jobs 1] [--save RUN]
 
 SciPy's LSODA solves equations that are written out below, and shares nothing with the model file but
 its numbers. It checks the patients whose final tumour is nearest the threshold of cure.
+The default controller then treats patients in whom one parameter at a time is 20% off.
 """
 
 import argparse
+import itertools
 import resource
 import time
 from types import SimpleNamespace
@@ -56,6 +58,22 @@ def timed(label, work, count=1):
     return result
 
 
+def print_robustness(model, controller, truth, n, rng):
+    rows = []
+    for name, factor in itertools.product(model.parameters, (0.8, 1.2)):
+        columns = truth | {name: factor * truth.get(name, np.full(n, model.typical[name]))}
+        arms = (controller, Schedules.standard(model, 1))
+        rows.append(
+            (*(treat(model, arm, columns, n, 0.2, rng)[0].success.mean() for arm in arms), name, factor)
+        )
+    print(f"\n| The worst 6 of {len(rows)} changes | Controller | Standard |\n" + "| --- " * 3 + "|")
+    for ours, standard, name, factor in sorted(rows)[:6]:
+        print(f"| {name} × {factor} | {ours:.1%} | {standard:.1%} |")
+    print(
+        f"\nThe controller's least lead over the standard: {100 * min(a - b for a, b, *_ in rows):.1f} points"
+    )
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     for name, default in (("patients", 2000), ("checked", 200), ("jobs", 1)):
@@ -70,6 +88,9 @@ def main():
     run = timed("Training", lambda: dosing.train(model, jobs=options.jobs))
     if options.save:
         run.save(options.save)
+    paper = timed(
+        "Training the paper's network", lambda: dosing.train(model, inputs="personalised", jobs=options.jobs)
+    )
     planner = timed("Preparing the planner", lambda: dosing.Planner(model))
 
     def plans(columns, error):
@@ -83,8 +104,9 @@ def main():
     arms = [
         ("plan", 0.2, plans(measured, 0.2)),
         ("controller", 0.2, run.controller),
+        ("personalised", 0.2, paper.controller),
         ("plan", 0, plans(truth, 0)),
-        ("controller", 0, run.controller),
+        ("personalised", 0, paper.controller),
     ]
     print("\n| Arm | Error | Cured | BCG | IL-2 | Objective | SciPy agrees |\n" + "| --- " * 7 + "|")
     for name, error, arm in arms:
@@ -93,13 +115,14 @@ def main():
         for p in nearest:
             rows, values = slice(*schedules.spans[p]), {key: column[p] for key, column in truth.items()}
             tumour = scipy_tumour(model.typical | values, schedules.hours[rows], schedules.doses[rows])
-            agreed += (tumour < 1) == outcomes.cured[p]
+            agreed += (tumour < 1) == outcomes.success[p]
         bcg, il2 = outcomes.dose.mean(axis=0)
         print(
-            f"| {name} | {error} | {outcomes.cured.mean():.2%} | {bcg:.2f} | {il2:.2f} | "
+            f"| {name} | {error} | {outcomes.success.mean():.2%} | {bcg:.2f} | {il2:.2f} | "
             f"{outcomes.objective.mean():.4f} | {agreed} of {len(nearest)} |",
             flush=True,
         )
+    print_robustness(model, run.controller, truth, n, rng)
     print(f"\nPeak memory: {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20:.2f} GB")
 
 

@@ -54,3 +54,26 @@ def test_doubts_are_noted(trained, visits):
 def test_a_history_that_cannot_be_trusted_is_refused(trained, visits, change, message):
     with pytest.raises(InputError, match=message):
         trained.recommend(change(visits))
+
+
+def test_a_clinics_controller_recommends_its_own_closed_loop_in_cycles_and_from_states(content):
+    content["definitions"] = {"burden": "2*T"}
+    content["drugs"]["drug"] |= {"cycle_days": "1-2", "levels": [0.5, 1, 2]}
+    content |= {
+        "course": {"cycles": 3, "cycle_length": 4, "total_days": 20},
+        "limits": None,
+        "standard": None,
+    }
+    content["observation"]["clinic"] = {"reads": ["burden", "C"], "every_hours": 48, "less_often": {"C": 96}}
+    run = dosing.train(content, effort=0.03)
+    schedule = dosing.roll_out(run.controller, {"T": 5e5})
+    states = dosing.simulate(content, pd.DataFrame({"T": [5e5]}), schedule)[:9]
+    visits = states.assign(hour=24 * states.pop("day")).merge(schedule, how="left").fillna(0)
+    visits = visits.assign(
+        T=visits["T"].where(visits.hour % 48 == 0), C=visits.C.where(visits.hour % 96 == 0)
+    )
+    histories = [visits[: k + 1].assign(patient=k, drug=[*visits.drug[:k], np.nan]) for k in (0, 4, 8)]
+    found = run.recommend(pd.concat(histories))
+    assert (found.hour.tolist(), found.drug.tolist()) == ([0, 96, 192], visits.drug[::4].tolist())
+    assert "Repeat it each time that it is due before hour 96" in found.note[0]
+    assert not found.note.str.contains("missing").any()

@@ -1,6 +1,7 @@
 import shutil
 import subprocess
 import sys
+import zlib
 from pathlib import Path
 
 import numpy as np
@@ -57,3 +58,14 @@ def test_weights_that_do_not_fit_are_refused(tmp_path, change):
     storage.write_arrays(path, arrays | {"weights": change(arrays["weights"])})
     with pytest.raises(InputError, match="damaged"):
         dosing.open_run(tmp_path / "run")
+
+
+def test_a_controller_of_format_1_stays_below_the_ceiling_that_it_was_trained_under(tmp_path):
+    """That release took a max_dose of 1.3333 for three steps of 0.33333."""
+    folder = shutil.copytree(RUN, tmp_path / "run")
+    model, result = (storage.read_json(folder / name) for name in ("model.json", "result.json"))
+    model["limits"] |= {"max_dose": 1.3333, "dose_step": 0.33333}
+    storage.write_json(folder / "model.json", model)
+    result.get("files", {})["model.json"] = zlib.crc32((folder / "model.json").read_bytes())
+    storage.write_json(folder / "result.json", result)
+    assert dosing.open_run(folder).recommend(pd.DataFrame({"T_u": [2e7]})).bcg[0] == 0.99999

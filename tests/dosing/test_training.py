@@ -76,3 +76,21 @@ def test_a_closed_loop_ends_where_its_doses_lead(content, trained, step, every, 
 def test_a_senseless_setting_is_refused(toy, setting):
     with pytest.raises(InputError):
         dosing.train(toy, **setting)
+
+
+def test_the_default_controller_reads_what_a_clinic_can_or_else_everything(content, bcg):
+    assert Design.named(bcg, None, None, 0.2).names == ("tumour", "gamma")
+    del content["observation"]["clinic"]
+    assert Design.named(dosing.load_model(content), None, None, 0.2).names == ("T", "C")
+
+
+def test_the_default_controller_survives_a_parameter_that_is_off(content, trained):
+    run = dosing.train(content, effort=0.15)
+    assert run.result["model_error"]["parameters"][0] == "k"
+    content["parameters"]["k"] = 0.8
+    arms = [
+        dosing.trial(content, it, arms=["controller"], sensitivities=False).result["arms"]
+        for it in (run, trained)
+    ]
+    assert arms[0]["controller"]["success"] > 0.9 > arms[0]["standard"]["success"]
+    assert (arms[0]["controller"]["beyond_clinic"], arms[1]["controller"]["beyond_clinic"]) == ([], ["C"])

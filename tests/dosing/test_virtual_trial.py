@@ -84,3 +84,10 @@ def test_the_interval_of_a_gain_covers():
     luck = np.random.default_rng(0).random((1000, 60))
     gains = [gain(row > 0.05, row < 0.7) for row in luck]
     assert 0.93 < np.mean([it["lower"] < 0.25 < it["upper"] for it in gains]) < 0.98
+
+
+def test_the_default_arms_say_what_they_read_and_a_clinic_can_read_it(run):
+    reads = {name: arm["reads"] for name, arm in run.result["arms"].items()}
+    assert reads == {"standard": [], "fixed": [], "markov": ["T"], "plan": ["T"], "controller": ["T", "C"]}
+    assert "It reads T every 2 days" in run.result["arms"]["markov"]["description"]
+    assert dosing.load_model("chemo").observing.baseline == ["T"]  # and not the patient's sensitivities

@@ -7,6 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from oncourse import dosing
+from oncourse.web.app import create_app
 
 PATIENT = {"T": 2e8, "kill": 2.8, "toxicity": 0.07}
 
@@ -110,3 +111,24 @@ def test_an_upload_of_visits_gets_the_controllers_doses(dosing_api, dosing_folde
     visits = pd.DataFrame({"patient": ["a", "b"], "T": [1e7, 9e8]})
     expected = dosing.open_run(dosing_folder).recommend(visits).to_csv(index=False)
     assert dosing_api.post("/api/table", content=visits.to_csv(index=False)).text == expected
+
+
+def test_a_regimen_is_shown_in_its_units_with_its_rules_and_nadirs(serving, tmp_path):
+    dosing.trial("myelosuppression", size=20, arms=["hold and step down"], sensitivities=False).save(
+        tmp_path / "run"
+    )
+    with serving(create_app(tmp_path / "run")) as api:
+        assert "Neutrophils before treatment <small>(10⁹/L)" in api.get("/").text
+        about, patient = api.get("/api/run").json(), {"circ0": 2.0, "CL": 500, "slope": 14}
+        standard, ruled = (
+            ask(api, "propose", patient=patient, arm=it, uncertainty=0) for it in ("standard", "rule1")
+        )
+        assert api.post("/api/propose", json={"patient": {}, "arm": "rule3"}).status_code == 422
+    assert (about["doses"]["docetaxel"]["unit"], about["rules"]["rule1"]["name"]) == (
+        "mg/m²",
+        "hold and step down",
+    )
+    assert standard["breach"] == 1
+    assert standard["nadirs"][0]["median"] == pytest.approx(min(standard["states"]["ANC"]), rel=0.1)
+    assert standard["bounds"] == {"ANC": 0.5, "": pytest.approx(0.7 * standard["tumour"][0])}
+    assert [it["doses"]["docetaxel"] for it in ruled["schedule"][:2]] == [75, 55]

@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 # While searching, a course must clear its thresholds by more than the rough solver can be off. For the tumour
 # that is a share of how far it has to fall, in logarithms. Otherwise it is a share of the room on day 0.
 TUMOUR_MARGIN, LIMIT_MARGIN = 0.006, 2e-3
+# The longest times come of passing very close to the event, so those searches solve more finely instead.
+EVENT_MARGIN = 2e-4
 BROKEN_LOSS = 10.0
 
 
@@ -55,8 +57,9 @@ def begin(model: Model, columns: Columns, count: int, *, rough: bool = False) ->
     """Patients on day 0, to be followed for as long as the goal needs."""
     from oncourse.dosing.solver.batch import Batch
 
-    columns = columns | {SLACK: np.array(LIMIT_MARGIN * rough)}
-    return Batch(model, columns, count, rough=rough, until=model.goal.stops_at)
+    timed = model.goal.event is not None
+    columns = columns | {SLACK: np.array(rough * (EVENT_MARGIN if timed else LIMIT_MARGIN))}
+    return Batch(model, columns, count, rough=rough and not timed, until=model.goal.stops_at)
 
 
 def run_course(

@@ -12,6 +12,7 @@ from oncourse import storage
 from oncourse.dosing.control.controller import MAX_DECISIONS, Controller, Design
 from oncourse.dosing.control.recommend import recommend
 from oncourse.dosing.model.model import Model
+from oncourse.dosing.model.regimen import STEP_SLACK
 from oncourse.dosing.model.spec import ModelFile
 from oncourse.errors import InputError
 from oncourse.tables import Source
@@ -58,11 +59,20 @@ def open_run(folder: str | PathLike[str]) -> DosingRun:
         spec = ModelFile.model_validate(storage.read_json(folder / "model.json"))
         model, controller = Model(spec, str(folder / "model.json")), None
         if result["kind"] == "controller" or "controller" in result["arms"]:
-            design = Design.model_validate(storage.read_json(folder / "controller/design.json"))
+            design = _migrated(storage.read_json(folder / "controller/design.json"), model)
             arrays = storage.read_arrays(folder / "controller/weights.safetensors")
             controller = Controller(model, design, *(arrays[name] for name in ARRAYS))
             _check(controller)
     return DosingRun(model, controller, result)
+
+
+def _migrated(saved: dict[str, Any], model: Model) -> Design:
+    """Release 0.1 rounded max_dose down to whole steps, even from a hair below one. Its controllers still do."""
+    regimen, design = model.regimen, Design.model_validate(saved)
+    steps = np.floor(regimen.largest / regimen.step + STEP_SLACK)
+    if "ceiling" in saved or (steps == regimen.rungs(regimen.largest)).all():
+        return design
+    return design.model_copy(update={"ceiling": tuple((steps * regimen.step).tolist())})
 
 
 def _check(controller: Controller) -> None:

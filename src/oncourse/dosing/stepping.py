@@ -33,12 +33,12 @@ class Unfolding:
             batch.advance(self._schedules(rows), np.array([hour / 24]))
         return self.model.at(batch.day_zero, batch.day, batch.states.T)
 
-    def finish(self) -> tuple[Outcomes, Schedules]:
+    def finish(self, margin: float = 1) -> tuple[Outcomes, Schedules]:
         self.values_at(24 * self.model.total_days)
         if self.model.goal.stops_at is not None:
             self.doses[self.hours[:, None] >= 24 * self.batch.crossed[:, -1]] = 0
         given = self._schedules(slice(None))
-        return judge(self.batch, given), given
+        return judge(self.batch, given, margin), given
 
     def _schedules(self, rows: slice) -> Schedules:
         return Schedules.from_grid(self.hours[rows], self.doses[rows].swapaxes(0, 1))

@@ -179,7 +179,7 @@ def _drug(model: dosing.Model, d: int) -> answers.Drug:
     usual = standard.max(initial=0) or regimen.largest[d] if drug.unit or d in regimen.levels else 1
     return answers.Drug(
         label=model.label(model.drugs[d]),
-        unit=drug.unit or ("periods on" if drug.lasts_days else "standard doses"),
+        unit=drug.unit or ("periods" if drug.lasts_days else "standard doses"),
         levels=regimen.levels[d][1:].tolist() if d in regimen.levels else None,
         step=regimen.step[d],
         usual=min(usual, regimen.largest[d]),

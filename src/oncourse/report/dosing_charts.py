@@ -32,7 +32,8 @@ def colours(arms: Iterable[str]) -> dict[str, str]:
 
 
 def coloured(arms: dict[str, str]) -> Any:
-    return alt.Color("arm:N", scale=alt.Scale(domain=list(arms), range=list(arms.values())), title=None)
+    scale = alt.Scale(domain=list(arms), range=list(arms.values()))
+    return alt.Color("arm:N", scale=scale, title=None, legend=alt.Legend(columnPadding=26, symbolOpacity=1))
 
 
 def chart(rows: Rows) -> Any:
@@ -70,7 +71,9 @@ def survival(arms: dict[str, Any], words: Words) -> Markup:
         for name, arm in arms.items()
         for day, free in zip(arm["time"]["days"], arm["time"]["event_free"], strict=True)
     ]
-    x = alt.X("day:Q", title="Day", scale=alt.Scale(domain=[0, words.days], nice=False))
+    x = alt.X(
+        "day:Q", title="Day", scale=alt.Scale(domain=[0, words.days], nice=False), axis=alt.Axis(tickCount=6)
+    )
     y = alt.Y(
         "free:Q", title=f"Free of {words.event}", scale=alt.Scale(domain=[0, 1]), axis=alt.Axis(format="%")
     )
@@ -113,9 +116,7 @@ def frontier(points: Rows, arms: dict[str, Any], words: Words) -> Markup:
 def by_error(points: Rows, arms: dict[str, str], words: Words) -> Markup:
     rows = [{"arm": it["arm"], "error": it["error"], **words.figure(it)} for it in points]
     x = alt.X("error:Q", title="True error of a usual reading", axis=alt.Axis(format="%", tickCount=5))
-    base = chart(rows).encode(
-        x=x, color=coloured({it["arm"]: arms[it["arm"]] for it in rows}).legend(symbolOpacity=1)
-    )
+    base = chart(rows).encode(x=x, color=coloured({it["arm"]: arms[it["arm"]] for it in rows}))
     band = base.mark_area(opacity=0.15).encode(y=_result(alt.Y, words, "lower"), y2="upper:Q")
     return svg((band + base.mark_line(point=True).encode(y="estimate:Q")).properties(width=640, height=220))
 
@@ -168,7 +169,7 @@ def learning(points: Rows, words: Words, title: str = "") -> Markup:
 
 def _result(channel: Any, words: Words, field: str) -> Any:
     if words.by_mean:
-        return channel(f"{field}:Q", title=words.heading)
+        return channel(f"{field}:Q", title=words.heading, axis=alt.Axis(tickCount=6))
     return channel(
         f"{field}:Q",
         title=words.heading,

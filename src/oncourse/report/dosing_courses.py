@@ -18,7 +18,7 @@ LOGARITHMIC = 100  # a tumour that must fall this many times gets a log scale
 def courses(examples: Rows, settings: dict[str, Any], words: Words) -> Markup:
     arms = colours(course["arm"] for course in examples)
     examples = [{"threshold": settings["success"].get("tumour_below"), **course} for course in examples]
-    day, colour = _day(settings["course"]), coloured(arms)
+    day, colour = _day(settings["course"], examples), coloured(arms)
     burden, floor = _burden(examples)
     drugs = list(dict.fromkeys(dose["drug"] for course in examples for dose in course["doses"]))
     lanes = {
@@ -61,7 +61,11 @@ def courses(examples: Rows, settings: dict[str, Any], words: Words) -> Markup:
         given = (
             chart(doses).mark_circle(opacity=0.85).encode(x=day.title(None), y=lane, size=size, color=colour)
         )
-        lines = chart(points).mark_line(size=1.6).encode(x=day, color=colour)
+        lines = (
+            chart([it for it in points if it["tumour"] is not None])
+            .mark_line(size=1.6)
+            .encode(x=day, color=colour)
+        )
         main = lines.encode(y=burden.title(words.curves["tumour"] if first else None))
         panels = [
             given.properties(width=PANEL, height=17 * max(1, len(lanes)), title=patient.capitalize()),
@@ -82,10 +86,16 @@ def _dashed(field: str, level: float | None) -> Any:
     return chart(rows).mark_rule(strokeDash=[4, 3], color=INK).encode(y=f"{field}:Q")
 
 
-def _day(course: dict[str, Any]) -> Any:
-    """Stretched at its start, where treatment is over early."""
-    days = course["total_days"]
-    if 2 * course["treat_days"] >= days:
+def _day(course: dict[str, Any], examples: Rows) -> Any:
+    """Stretched at its start, where treatment is over early. It ends with the last curve."""
+    drawn = (
+        day
+        for it in examples
+        for day, value in zip(it["days"], it["tumour"], strict=True)
+        if value is not None
+    )
+    days = max(drawn, default=0) or course["total_days"]
+    if 2 * course["treat_days"] >= course["total_days"]:
         return alt.X(
             "day:Q", scale=alt.Scale(domain=[0, days], nice=False), title="Day", axis=alt.Axis(tickCount=5)
         )

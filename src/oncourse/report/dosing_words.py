@@ -42,7 +42,7 @@ class Words:
 
     def unit(self, name: str) -> str:
         if name in self.drugs and "unit" not in self.drugs[name]:
-            return "periods on" if "lasts_days" in self.drugs[name] else "standard doses"
+            return "periods" if "lasts_days" in self.drugs[name] else "standard doses"
         return str(self._named.get(name, {}).get("unit", ""))
 
     def titled(self, name: str) -> str:
@@ -83,7 +83,8 @@ class Words:
                 switch = "lasts_days" in about and "unit" not in about
                 amount = f"for {about['lasts_days']:g} days," if switch else f"{dose:g} {self.unit(drug)}"
                 parts.append(f"{amount} {when}")
-            lines += [f"{self.label(drug)}: {'; '.join(parts)}."] * bool(parts)
+            label = self.label(drug)
+            lines += [f"{label[0].upper()}{label[1:]}: {'; '.join(parts)}."] * bool(parts)
         return lines or ["No treatment."]
 
 

@@ -7,9 +7,10 @@ import numpy as np
 
 from oncourse import storage
 from oncourse.dosing.control.controller import Controller, Design
-from oncourse.dosing.control.imitation import Teacher
+from oncourse.dosing.control.fitting import fit_controller
+from oncourse.dosing.control.markov import train_markov
 from oncourse.dosing.control.policy import Sight
-from oncourse.dosing.control.training import fit_controller, plan_for_teaching, train_markov
+from oncourse.dosing.control.teaching import Teacher, plan_for_teaching
 from oncourse.dosing.model.loading import load_model, revise, reweigh
 from oncourse.dosing.model.model import Model
 from oncourse.dosing.planning.planner import Planner

@@ -7,9 +7,10 @@ import numpy as np
 
 from oncourse.dosing.control.following import RulePolicy
 from oncourse.dosing.model.expression import NAME
+from oncourse.dosing.model.rules import DAY
 
 _PHRASES = {"{lowest}": "the lowest ", "{highest}": "the highest ", "{.}": " since the last decision"}
-_PHRASES |= {"{start}": "baseline ", "{dose}": "the dose of ", "*": " × ", "<=": "≤", ">=": "≥"}
+_PHRASES |= {"{start}": "baseline ", "{dose}": "the dose of ", "*": " × ", "==": "=", "<=": "≤", ">=": "≥"}
 _ACTIONS = {
     "hold": "hold {} this time",
     "stop": "stop {}",
@@ -26,12 +27,14 @@ def card(policy: RulePolicy) -> dict[str, Any]:
     def words(text: str) -> str:
         def word(found: re.Match[str]) -> str:
             name = found[0]
+            if name == DAY and name not in model.typical:
+                return "the day"
             return f"{policy.thresholds[name]:g}" if name in policy.thresholds else model.label(name)
 
         text = re.sub(rf"\b(lowest|highest)\s*\(\s*({NAME})\s*\)", r"{\1}\2{}", text)
         text = re.sub(rf"\b(start|dose)\s*\(\s*({NAME})\s*\)", r"{\1}\2", text)
         text = re.sub(rf"(?<![\w{{.]){NAME}(?![\w}}(])", word, text.replace("{}", "{.}"))
-        return re.sub(r"\{(\w+|\.)\}| *(?<!\*)\*(?!\*) *|[<>]=", lambda it: _PHRASES[it[0].strip()], text)
+        return re.sub(r"\{(\w+|\.)\}| *(?<!\*)\*(?!\*) *|[<>=]=", lambda it: _PHRASES[it[0].strip()], text)
 
     def doses(given: dict[str, float | str]) -> str:
         parts = []
@@ -39,6 +42,8 @@ def card(policy: RulePolicy) -> dict[str, Any]:
             d, dose = model.drugs.index(drug), policy.thresholds.get(str(dose), dose)
             amount = model.regimen.nearest(np.full(len(model.drugs), 0 if isinstance(dose, str) else dose))[d]
             told = f"{model.label(drug, unit=True)} at {words(dose)}" if isinstance(dose, str) else None
+            if amount and model.spec.drugs[drug].lasts_days and not model.spec.drugs[drug].unit:
+                told = model.label(drug)
             parts.append(told or model.regimen.amount(d, amount))
         return " and ".join(parts)
 

@@ -45,6 +45,8 @@ class Design(Sight):
     advisor: Advisor | None = None
     factor: Annotated[float, Field(ge=0)] = 1
     """Its doses are multiplied by this, which is set last, so that it keeps the model's risk."""
+    ceiling: tuple[float, ...] | None = None
+    """The most of each drug that it could give in training, where that is less than the limits now allow."""
     architecture: Architecture = Architecture()
 
     @classmethod
@@ -171,7 +173,8 @@ class NetworkMind:
         self.features = np.concatenate(parts, dtype=np.float32)  # (input, patient)
         x = self.features.reshape(len(self.features), *self._shape).swapaxes(0, 1)
         out, self._state = design.architecture.forward(self._layers, x, self._state)
-        return np.asarray((out.mT.reshape(count, -1) * unit + advice) * design.factor)
+        wanted = (out.mT.reshape(count, -1) * unit + advice) * design.factor
+        return np.asarray(np.minimum(wanted, design.ceiling) if design.ceiling else wanted)
 
     def _scaled(self, readings: Floats) -> Floats:
         centre, spread = self.controller.centre[: len(readings)], self.controller.spread[: len(readings)]

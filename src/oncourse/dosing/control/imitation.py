@@ -14,36 +14,17 @@ import numpy as np
 
 from oncourse.arrays import Floats
 from oncourse.dosing.control.controller import Controller, Design, NetworkMind, flattened
-from oncourse.dosing.control.model_error import ModelError
 from oncourse.dosing.control.network import Architecture
 from oncourse.dosing.control.rollout import closed_loop
-from oncourse.dosing.model.system import Columns
+from oncourse.dosing.control.teaching import Teacher
 from oncourse.dosing.planning.limits import Ledger
 
 LEARNING_RATE = 0.0062  # the paper's
 # Too little costs a cure and too much only drug, so a shortfall weighs more, unless too much is a breach.
-SHORTFALL_WEIGHT, SHORTFALL_WEIGHT_IF_BINDING = 2.0, 0.2
+SHORTFALL_WEIGHT, SHORTFALL_WEIGHT_IF_BINDING = 2.0, 0.3
 # Where the answer is "nothing" or "all that is allowed", the output should clear it by this much.
 CLEARANCE = 0.2
 UPDATES_AT_ONCE = 50
-
-
-@dataclass(frozen=True)
-class Teacher:
-    """Patients, and the plan for each."""
-
-    patients: ModelError
-    columns: Columns
-    hours: Floats
-    doses: Floats  # (patient, slot, drug)
-    binding: bool  # whether a condition limits the doses
-
-    def due(self, hour: float, until: float, given: Floats) -> Floats:
-        """What to give from `hour`, to patients who have had `given`. Under a limit, nothing is made up at once."""
-        if self.patients.model.regimen.cycle_hours:
-            return np.asarray(self.doses[:, (self.hours >= hour) & (self.hours < until)].max(axis=1))
-        owed = np.maximum(self.doses[:, self.hours < until].sum(axis=1) - given, 0)
-        return np.asarray(np.minimum(owed, self.doses.max(axis=1)) if self.binding else owed).round(6)
 
 
 @dataclass(frozen=True)
@@ -108,7 +89,7 @@ def imitate(
     """Each round adds the controller's own courses to the teacher's, and takes `updates` Adam steps."""
     design = controller.design
     shortfall = SHORTFALL_WEIGHT_IF_BINDING if teacher.binding else SHORTFALL_WEIGHT
-    start, learn = _learner(design.architecture, controller.width, len(controller.model.drugs), shortfall)
+    start, learn = _learner(design.architecture, len(controller.model.drugs), shortfall)
     weights, state = controller.weights, start(controller.weights)
     batch = int(np.clip(2000 // len(controller.hours), 8, 32))
     lessons: list[tuple[Floats, ...]] = []
@@ -131,7 +112,7 @@ def imitate(
 
 
 @functools.cache
-def _learner(architecture: Architecture, inputs: int, outputs: int, shortfall: float) -> tuple[Any, Any]:
+def _learner(architecture: Architecture, outputs: int, shortfall: float) -> tuple[Any, Any]:
     """Adam's first state for some weights, and a compiled run of its updates."""
     import jax
     import jax.numpy as jnp
@@ -140,11 +121,7 @@ def _learner(architecture: Architecture, inputs: int, outputs: int, shortfall: f
     adam = optax.chain(optax.clip_by_global_norm(1.0), optax.scale_by_adam())
 
     def loss(weights: Any, features: Any, least: Any, most: Any) -> Any:
-        layers = architecture.layers(weights, inputs, outputs)
-        blank = jnp.zeros((architecture.memory, features.shape[-1]), jnp.float32)
-        _, out = jax.lax.scan(
-            lambda state, x: architecture.forward(layers, x, state, jnp)[::-1], (blank, blank), features
-        )
+        out = architecture.unrolled(weights, features, outputs)
         under, over = jnp.maximum(least - out, 0), jnp.maximum(out - most, 0)
         misses = shortfall * optax.huber_loss(under, delta=0.1) + optax.huber_loss(over, delta=0.1)
         return 10 * misses.sum() / features.shape[-1]

@@ -38,6 +38,12 @@ class ModelError:
         chosen = sorted(filter(influence.get, influence), key=influence.__getitem__, reverse=True)[:DOUBTED]
         return cls(model, size, tuple(chosen))
 
+    @property
+    def margin(self) -> float:
+        """A model that may be wrong is trained to the margin that schedules for an uncertain patient keep."""
+        objective = self.model.spec.objective
+        return objective.margin if objective and self.size else 1
+
     def draw(self, count: int, rng: np.random.Generator) -> Columns:
         columns = draw(self.model, count, rng)
         for name in filter(self.names.__contains__, self.model.starts):  # what others depend on comes first

@@ -62,3 +62,14 @@ class Architecture(Table):
                 x = matrix @ x + bias
                 x = xp.maximum(x, 0) if position < len(layers) - 1 else x
         return x, state
+
+    def unrolled(self, weights: Any, features: Any, outputs: int) -> Any:
+        """The outputs over whole courses of inputs (step, input, patient), in JAX."""
+        import jax
+        import jax.numpy as jnp
+
+        layers = self.layers(weights, features.shape[1], outputs)
+        blank = jnp.zeros((self.memory, features.shape[-1]), jnp.float32)
+        return jax.lax.scan(
+            lambda state, x: self.forward(layers, x, state, jnp)[::-1], (blank, blank), features
+        )[1]

@@ -146,7 +146,7 @@ def _replay(
         wanted = mind.wants(hour, ledger)
         if (now := step == k).any():
             doses[now] = ledger.permitted(hour, wanted)[now]
-            held_back[now] = (
-                ledger.regimen.nearest(wanted * ledger.regimen.due_at(hour)) > doses + ROUNDING
-            )[now].any(axis=1)
+            held_back[now] = (wanted * ledger.regimen.due_at(hour) - doses >= ledger.regimen.step)[now].any(
+                axis=1
+            )
     return doses, held_back, stale

@@ -39,6 +39,7 @@ def closed_loop(
     *,
     rough: bool = False,
     twins: int = 1,
+    margin: float = 1,
     overseer: Overseer | None = None,
 ) -> Rollout:
     """Treat `count` patients. With `twins`, the patients come that many times over, with the same noise."""
@@ -65,7 +66,7 @@ def closed_loop(
         for row in range(rows[step], rows[step + 1]):
             course.doses[row] = ledger.permitted(hours[row], wanted)
             ledger.record(hours[row], course.doses[row])
-    return Rollout(*course.finish())
+    return Rollout(*course.finish(margin))
 
 
 def course_under(

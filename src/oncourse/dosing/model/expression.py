@@ -94,6 +94,8 @@ class Expression:
 
     def __call__(self, values: Mapping[str, Any]) -> Any:
         """The value on NumPy arrays. What is undefined comes out as NaN or infinity."""
+        if len(self.postfix) == 1 and isinstance(self.postfix[0], float):  # as most parameters are
+            return np.float64(self.postfix[0])
         with np.errstate(all="ignore"):
             return self.fold(values, lambda operation, *operands: NUMPY[operation](*operands))
 

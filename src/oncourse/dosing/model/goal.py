@@ -22,6 +22,8 @@ SLACK = "slack()"
 DOSE_WEIGHTS = {"tumour": 0.25, "time": 0.01, "target": 0.01, "reward": 0.0}
 # The total that counts as 1 suits a short course in standard doses: one that allows at most SHORT_COURSE.
 DOSE_SCALE, SHORT_COURSE = 18.0, 200.0
+# Otherwise it is this many times the most that may be given, so that a cycle that shrinks the tumour is worth it.
+OTHER_SCALE = 10
 
 Kind = Literal["tumour", "time", "target", "reward"]
 
@@ -136,7 +138,7 @@ class Goal:
         most, regimen = model.regimen.most, model.regimen
         plain = np.array([not unit and d not in regimen.levels for d, unit in enumerate(regimen.units)], bool)
         short = plain & (most <= SHORT_COURSE) & (self.kind == "tumour")
-        return np.where(short | np.isinf(most), DOSE_SCALE, 2 * most)
+        return np.where(short | np.isinf(most), DOSE_SCALE, OTHER_SCALE * most)
 
     def _with_slack(self, excess: Expression) -> Expression:
         name = f"slack({len(self._model.starts)})"

@@ -18,8 +18,10 @@ if TYPE_CHECKING:
 
 WEEK = 168  # hours
 ROUNDING = 1e-9
-# 1.3333 is four steps of 0.33333, and 0.3 is three of 0.1.
+# 0.3 is three steps of 0.1, though floating point makes it a little less.
 STEP_SLACK = 1e-6
+# People write thirds to four or five digits: to this share, a max_dose of 1.3333 is four steps of 0.33333.
+AS_WRITTEN = 1e-4
 
 
 class Regimen:
@@ -90,13 +92,15 @@ class Regimen:
 
     def rungs(self, doses: Floats) -> Floats:
         """How many steps or levels above none these doses (..., drug) are, rounded down."""
-        rungs = np.floor(np.maximum(doses, 0) / self.step + STEP_SLACK)
+        slack = np.where(doses == self.largest, AS_WRITTEN, 0)
+        rungs = np.floor(np.maximum(doses, 0) * (1 + slack) / self.step + STEP_SLACK)
         for d, levels in self.levels.items():
             rungs[..., d] = np.searchsorted(levels[1:], doses[..., d] + ROUNDING)
         return np.asarray(rungs)
 
     def at_rungs(self, rungs: Floats) -> Floats:
         doses = rungs * self.step
+        doses = np.where(doses <= self.largest * (1 + AS_WRITTEN), np.minimum(doses, self.largest), doses)
         for d, levels in self.levels.items():
             doses[..., d] = levels[np.rint(rungs[..., d].clip(0, len(levels) - 1)).astype(int)]
         return doses

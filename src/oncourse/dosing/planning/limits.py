@@ -9,7 +9,7 @@ from oncourse.arrays import Floats
 from oncourse.dosing.inputs import read_schedules
 from oncourse.dosing.model.loading import ModelSource, load_model
 from oncourse.dosing.model.model import Model
-from oncourse.dosing.model.regimen import ROUNDING, STEP_SLACK
+from oncourse.dosing.model.regimen import AS_WRITTEN, ROUNDING
 from oncourse.tables import Source
 
 
@@ -99,7 +99,7 @@ def broken_limits(model: ModelSource, schedule: Source | None) -> pd.DataFrame:
             for key, allowance in allowances.items():
                 if dose > np.broadcast_to(allowance, doses.shape)[0, d] + ROUNDING:
                     found.append((hour, drug, key, messages[key]))
-            if abs(dose - regimen.nearest(doses)[0, d]) > STEP_SLACK * regimen.step[d]:
+            if abs(dose - regimen.nearest(doses)[0, d]) > AS_WRITTEN * min(dose, 10 * regimen.step[d]):
                 if d in regimen.levels:
                     levels = ", ".join(f"{it:g}" for it in regimen.levels[d][1:])
                     found.append((hour, drug, "levels", f"The dose is none of the levels: {levels}."))

@@ -78,3 +78,10 @@ def at_the_peak(schedule: Floats, d: int, change: float) -> Floats:
         changed[largest, d] + np.sign(change) * np.ceil(abs(change) / largest.sum()), 0
     )
     return changed
+
+
+def to_the_end(schedule: Floats, d: int, change: float) -> Floats:
+    """With the last dose of drug `d` kept up to the end of the course, for a `change` above 0."""
+    changed, last = schedule.copy(), schedule[:, d].cumsum().argmax()
+    changed[last + 1 :, d] = changed[last, d] * (change > 0)
+    return changed

@@ -4,6 +4,7 @@ import functools
 import itertools
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -44,13 +45,13 @@ class Planner:
         self.grid, self.prior = Grid(self.model), Posterior(self.model, {}, 0)
         self.hours, self.ranked = self.grid.hours, list(self.model.spec.population)
         self.starts: Floats = self.grid.choices(*self.model.regimen.standard)[None]
-        typical = self._shape(self.prior.sample(1), settings.TYPICAL, 1, 0).best
+        typical = self._shape(self.prior.sample(1), self.starts, settings.TYPICAL, 1, 0).best
         self.starts = np.array([*self.starts, typical])
         self.ranked = self._by_influence(typical)
         anchors, weights = self.prior.sample(settings.ANCHORS, self.ranked, settings.TAILS)
         for a in range(len(weights) if anchors else 0):
             anchor = {name: column[a : a + 1] for name, column in anchors.items()}
-            best = self._shape((anchor, np.ones(1)), settings.ANCHOR, 1, 0).best
+            best = self._shape((anchor, np.ones(1)), self.starts, settings.ANCHOR, 1, 0).best
             self.starts = np.unique([*self.starts, best], axis=0)
 
     def plan(self, patients: Source, uncertainty: float | None = None, jobs: int = 1) -> Plans:
@@ -68,13 +69,8 @@ class Planner:
         return Plans(schedules.table(model, people.ids), summary)
 
     def doses(self, patients: Patients, error: float, workers: Workers, label: str = "Planning") -> Floats:
-        """The plans as (patient, hour, drug). Patients with the same readings share one."""
-        keys = [tuple(patients.row(p).items()) for p in range(len(patients))]
-        distinct = list(dict.fromkeys(keys))
-        chunks = [distinct[first : first + CHUNK] for first in range(0, len(distinct), CHUNK)]
-        found = workers.map(_plan, (self, error), chunks, label if len(chunks) > 1 else None)
-        plans = dict(zip(distinct, itertools.chain.from_iterable(found), strict=True))
-        return self.grid.doses(np.array([plans[key] for key in keys]))
+        """The plans as (patient, hour, drug)."""
+        return plan_together([(self, patients)], error, workers, label)[0]
 
     @functools.cached_property
     def fixed_choices(self) -> Floats:
@@ -87,6 +83,8 @@ class Planner:
 
     def one(self, readings: Mapping[str, float], error: float) -> Floats:
         posterior = Posterior(self.model, readings, error)
+        if posterior.unknown and not readings:
+            return self.fixed_choices
         effort = settings.UNCERTAIN if posterior.unknown else settings.EXACT
         return self.best(posterior, effort, check_for_one(self.model), cautious=error > 0)
 
@@ -94,8 +92,14 @@ class Planner:
         """The shape is found on a few possible truths, the amounts on many, and the risk on fresh ones."""
         goal = self.model.spec.objective
         margin = goal.margin if goal and cautious and posterior.unknown else 1
-        search = self._shape(self._truths(posterior, effort.truths), effort, margin, check.aim)
-        truths, allowed = effort.settling, check.aim
+        starts = self.starts
+        if effort.scouts:
+            scout = self._search(self._truths(posterior, effort.scouts), margin, check.aim)
+            scout.start_from(starts)
+            starts = np.array(scout.leaders(settings.SHORTLIST))
+        search = self._shape(self._truths(posterior, effort.truths), starts, effort, margin, check.aim)
+        truths = round(effort.settling * (settings.BINDING_TRUTHS if search.constrained else 1))
+        allowed = check.aim
         for attempt in range(1 + settings.RETRIES if posterior.unknown else 0):
             earlier, search = search, self._search(self._truths(posterior, truths), margin, allowed)
             search.start_from([earlier.best])
@@ -114,11 +118,13 @@ class Planner:
                 break
         return np.asarray(choices)
 
-    def _shape(self, truths: tuple[Columns, Floats], effort: Effort, margin: float, allowed: float) -> Search:
+    def _shape(
+        self, truths: tuple[Columns, Floats], starts: Floats, effort: Effort, margin: float, allowed: float
+    ) -> Search:
         search, goal = self._search(truths, margin, allowed), self.model.goal
-        search.start_from(self.starts)
+        search.start_from(starts)
         if effort.first:
-            search.resize(thorough=effort.truths == 1)
+            search.resize(effort.shares, thorough=effort.truths == 1)
             search.evolve(effort.first)
         if effort.always_wide or search.chance < settings.DOUBTFUL or goal.kind != "tumour":
             search.explore(effort.protocols)
@@ -177,9 +183,26 @@ def plan(
     return Planner(model, seed).plan(patients, uncertainty, jobs)
 
 
-def _plan(shared: tuple[Planner, float], patients: list[tuple[tuple[str, float], ...]]) -> list[Floats]:
-    planner, error = shared
-    return [planner.one(dict(readings), error) for readings in patients]
+def plan_together(
+    groups: list[tuple[Planner, Patients]], error: float, workers: Workers, label: str
+) -> list[Floats]:
+    """Each group's doses (patient, hour, drug), as one job for the workers. Equal readings share a plan."""
+    keys = [
+        [(g, *patients.row(p).items()) for p in range(len(patients))]
+        for g, (_, patients) in enumerate(groups)
+    ]
+    distinct, planners = list(dict.fromkeys(itertools.chain(*keys))), [planner for planner, _ in groups]
+    chunks = [distinct[first : first + CHUNK] for first in range(0, len(distinct), CHUNK)]
+    found = workers.map(_plan, (planners, error), chunks, label if len(chunks) > 1 else None)
+    plans = dict(zip(distinct, itertools.chain(*found), strict=True))
+    return [
+        it.grid.doses(np.array([plans[key] for key in own])) for it, own in zip(planners, keys, strict=True)
+    ]
+
+
+def _plan(shared: tuple[list[Planner], float], patients: list[Any]) -> list[Floats]:
+    planners, error = shared
+    return [planners[group].one(dict(readings), error) for group, *readings in patients]
 
 
 def _foresee(shared: tuple[Planner, Patients, Schedules, float], p: int) -> Prospects:

@@ -12,7 +12,7 @@ from oncourse.dosing.inputs import Patients
 from oncourse.dosing.model.model import Model
 from oncourse.dosing.model.system import Columns
 from oncourse.dosing.outcomes import Outcomes, run_course
-from oncourse.dosing.planning.planner import Planner
+from oncourse.dosing.planning.planner import Planner, plan_together
 from oncourse.dosing.population import TRIAL, draw, measure, stream
 from oncourse.dosing.schedules import Schedules
 from oncourse.parallel import Workers
@@ -50,18 +50,22 @@ class Enrolment:
     def outcomes(self, arm: Arm, count: int, workers: Workers, label: str | None = None) -> Outcomes:
         return Outcomes.join(workers.map(_treat_chunk, (self, arm), _chunks(count), label, threads=True))
 
-    def plans(
-        self, planner: Planner, columns: Columns, assumed: float, workers: Workers, label: str = "Planning"
-    ) -> Schedules:
-        """Plans from one noisy reading of each baseline value, whose error is believed to be `assumed`."""
-        count = len(next(iter(columns.values())))
-        names, truth = self.model.observing.baseline, self.model.day_zero(columns)
+    def baseline(self, count: int) -> Patients:
+        """One noisy reading of each baseline value, for the first `count` patients."""
+        names, truth = self.model.observing.baseline, self.model.day_zero(self.first(count))
         exact: Floats = np.empty((count, len(names)))
         for j, name in enumerate(names):
             exact[:, j] = truth[name]
         readings = measure(exact, self.model.observing.errors(names, self.error), stream(self.seed, TRIAL, 1))
-        patients = Patients(np.arange(count), dict(zip(names, readings.T, strict=True)))
-        return Schedules.from_grid(planner.hours, planner.doses(patients, assumed, workers, label))
+        return Patients(np.arange(count), dict(zip(names, readings.T, strict=True)))
+
+
+def planned_arms(
+    groups: list[tuple[Planner, Patients]], error: float, workers: Workers, label: str
+) -> list[Schedules]:
+    """Plans from readings whose usual error is believed to be `error`."""
+    doses = plan_together(groups, error, workers, label) if groups else []
+    return [Schedules.from_grid(planner.hours, it) for (planner, _), it in zip(groups, doses, strict=True)]
 
 
 def _chunks(count: int) -> list[tuple[int, int]]:

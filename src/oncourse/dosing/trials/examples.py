@@ -33,7 +33,8 @@ def courses(
         values = model.at(batch.day_zero, days[:, None], states.transpose(2, 1, 0))
         curves = {key: np.broadcast_to(it(values), (len(days), count)) for key, it in shown.items()}
         for p, label in enumerate(labels):
-            after = days > (outcomes.time[p] if goal.stops_at is not None else np.inf)
+            end = outcomes.time[p] if goal.stops_at is not None else np.inf
+            after = days > end
             after[after.argmax()] = (
                 False  # the states stay as they were at the event, so one more point shows it
             )
@@ -50,7 +51,11 @@ def courses(
             course |= {
                 key: _brief(np.broadcast_to(it(batch.day_zero), count)[p]) for key, it in bounds.items()
             }
-            rows.append(course | drawn | {"doses": doses_of(model, schedules, p)})
+            rows.append(
+                course
+                | drawn
+                | {"doses": [it for it in doses_of(model, schedules, p) if it["hour"] < 24 * end]}
+            )
     return rows
 
 

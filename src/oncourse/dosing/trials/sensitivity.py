@@ -11,7 +11,7 @@ from oncourse.dosing.planning.planner import Planner
 from oncourse.dosing.population import TRIAL, stream
 from oncourse.dosing.schedules import Schedules
 from oncourse.dosing.summary import score, worth
-from oncourse.dosing.trials.arms import Arm, Enrolment, treat
+from oncourse.dosing.trials.arms import Arm, Enrolment, planned_arms, treat
 from oncourse.parallel import Workers
 
 ERRORS = (0.0, 0.1, 0.2, 0.4)
@@ -24,43 +24,50 @@ REPLANNED, TREATED, PER_PARAMETER = 100, 1000, 200
 def to_error(
     trial: Enrolment, arms: dict[str, Arm], planner: Planner | None, size: int, workers: Workers
 ) -> list[dict[str, Any]]:
-    """Success when the readings are better or worse than the arms were made for."""
-    rows = []
-    for error in sorted({*ERRORS, trial.error}):
-        actual = replace(trial, error=error)
-        for name, arm in arms.items():
-            count = min(_treated(arm, size), REPLANNED if name == "plan" else TREATED)
-            if name == "plan" and planner and error != trial.error:
-                arm = actual.plans(planner, trial.first(count), trial.error, workers, f"Error {error:.0%}")
-            if name == "plan" or not isinstance(arm, Schedules):
-                outcomes = actual.outcomes(arm, count, Workers())
-                rows.append({"arm": name, "error": error, **score(trial.model, outcomes)})
+    """Results when the readings are better or worse than the arms were made for."""
+    actual, rows = [replace(trial, error=error) for error in sorted({*ERRORS, trial.error})], []
+    for name, arm in arms.items():
+        count, each = min(_treated(arm, size), REPLANNED if name == "plan" else TREATED), dict[float, Arm]()
+        if name == "plan" and planner:
+            others = [it for it in actual if it.error != trial.error]
+            groups = [(planner, it.baseline(count)) for it in others]
+            plans = planned_arms(groups, trial.error, workers, "Varying the error")
+            each |= zip((it.error for it in others), plans, strict=True)
+        for it in actual if name == "plan" or not isinstance(arm, Schedules) else ():
+            outcomes = it.outcomes(each.get(it.error, arm), count, Workers())
+            rows.append({"arm": name, "error": it.error, **score(trial.model, outcomes)})
     return rows
 
 
 def to_weights(trial: Enrolment, arms: dict[str, Arm], size: int, workers: Workers) -> list[dict[str, Any]]:
     """Success against dose for `fixed` and `plan`, as the weight of every drug is multiplied."""
     model, rows = trial.model, []
-    weights = model.goal.dose_weights
-    names = [name for name in ("fixed", "plan") if name in arms]
     # Where the goal is no tumour, the weight of dose only settles ties.
-    for price in DOSE_PRICES if names and model.goal.kind == "tumour" else ():
-        dearer = dict(zip(model.drugs, (price * weights).tolist(), strict=True))
-        planner = Planner(reweigh(model, dose=dearer), trial.seed) if price != 1 else None
-        for name in names:
-            count = min(_treated(arms[name], size), REPLANNED if name == "plan" else TREATED)
-            if planner is None:
-                arm = arms[name]
-            elif name == "plan":
-                arm = trial.plans(
-                    planner, trial.first(count), trial.error, workers, f"Dose weights ×{price:g}"
-                )
-            else:
-                arm = planner.fixed
-            outcomes = trial.outcomes(arm, count, Workers())
+    names = [name for name in ("fixed", "plan") if name in arms and model.goal.kind == "tumour"]
+    prices = [it for it in DOSE_PRICES if it != 1 and names]
+    planners = Workers(workers.jobs).map(_dearer, (trial, "fixed" in names), prices, threads=True)
+    for name in names:
+        count = min(_treated(arms[name], size), REPLANNED if name == "plan" else TREATED)
+        if name == "plan":
+            groups = [(it, trial.baseline(count)) for it in planners]
+            made = planned_arms(groups, trial.error, workers, "Varying the weights")
+        else:
+            made = [it.fixed for it in planners]
+        each: dict[float, Arm] = dict(zip(prices, made, strict=True))
+        for price in DOSE_PRICES:
+            outcomes = trial.outcomes(each.get(price, arms[name]), count, Workers())
             dose = dict(zip(model.drugs, outcomes.dose.mean(axis=0).tolist(), strict=True))
             rows.append({"arm": name, "price": price, "dose": dose, **score(model, outcomes)})
     return rows
+
+
+def _dearer(shared: tuple[Enrolment, bool], price: float) -> Planner:
+    (trial, with_fixed), model = shared, shared[0].model
+    weights = dict(zip(model.drugs, (price * model.goal.dose_weights).tolist(), strict=True))
+    planner = Planner(reweigh(model, dose=weights), trial.seed)
+    if with_fixed:
+        _ = planner.fixed  # it is kept, and is best worked out on this thread
+    return planner
 
 
 def to_parameters(trial: Enrolment, arms: dict[str, Arm], size: int, workers: Workers) -> dict[str, Any]:

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from oncourse.dosing.control.controller import Controller
+from oncourse.dosing.control.markov import train_markov
 from oncourse.dosing.control.policy import Sight
-from oncourse.dosing.control.training import train_markov
 from oncourse.dosing.control.tuning import tuned
 from oncourse.dosing.model.loading import ModelSource, load_model
 from oncourse.dosing.model.model import Model
@@ -19,7 +19,7 @@ from oncourse.dosing.run import DosingRun, open_run
 from oncourse.dosing.schedules import Schedules
 from oncourse.dosing.summary import about, gains, summarise
 from oncourse.dosing.trials import sensitivity
-from oncourse.dosing.trials.arms import Arm, Enrolment
+from oncourse.dosing.trials.arms import Arm, Enrolment, planned_arms
 from oncourse.dosing.trials.descriptions import describe
 from oncourse.dosing.trials.examples import courses, curve_titles, doses_of
 from oncourse.errors import InputError, suggest
@@ -114,7 +114,7 @@ def _chosen(model: Model, arms: Sequence[str] | None, controller: Controller | N
 
 
 def _optimised(
-    trial: Enrolment, planner: Planner, names: list[str], planned: int, workers: Workers
+    trial: Enrolment, planner: Planner, names: list[str], count: int, workers: Workers
 ) -> dict[str, Arm]:
     made: dict[str, Arm] = {}
     if "fixed" in names:
@@ -124,7 +124,7 @@ def _optimised(
         sight = Sight.of(trial.model, clinic.reads, clinic.every_hours, clinic.less_often)
         made["markov"] = train_markov(planner, sight, trial.error, Workers(workers.jobs))
     if "plan" in names:
-        made["plan"] = trial.plans(planner, trial.first(planned), trial.error, workers)
+        [made["plan"]] = planned_arms([(planner, trial.baseline(count))], trial.error, workers, "Planning")
     return made
 
 

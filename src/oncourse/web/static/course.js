@@ -1,6 +1,6 @@
 // A dosing course: a lane of doses for each schedule and drug, over the curves, on one axis of days.
 import { MARGIN, VERMILION, canvas, legend, lineChart, linear, ticks, widthOf } from "./charts.js";
-import { $, fill, html, number, percent, svg } from "./page.js";
+import { $, fill, html, number, svg } from "./page.js";
 
 const LANE = 20,
   OWN_LANE = 42,
@@ -199,7 +199,7 @@ export function drawSurvival(run, arms) {
       xTitle: "Day",
       yRange: [0, 1],
       yTicks: [0, 0.25, 0.5, 0.75, 1],
-      yLabel: percent,
+      yLabel: (tick) => `${100 * tick}%`,
     }),
   );
 }

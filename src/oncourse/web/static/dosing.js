@@ -17,7 +17,12 @@ const run = await ask("run"),
 Object.entries(run.rules).forEach(([key, { name }], k) => {
   STYLES[key] = { name, colour: RULE_COLOURS[k % RULE_COLOURS.length], dash: `${4 + 4 * k} 2` };
 });
-const amount = (drug, dose) => `${number(dose)}\u00a0${run.doses[drug].unit} of ${run.doses[drug].label}`;
+
+function amount(drug, dose) {
+  const { unit, label } = run.doses[drug];
+  return `${number(dose)}\u00a0${dose === 1 ? unit.replace(/(dose|period)s$/, "$1") : unit} of ${label}`;
+}
+
 const measured = fieldsIn($("#measured"), updateAll),
   [error] = fieldsIn($("#error"), updateAll),
   fields = [...measured, error];
