@@ -7,6 +7,7 @@ from oncourse.estimand import Words
 from oncourse.migration import migrated
 from oncourse.report import cohort_charts, page, verdict
 from oncourse.report.axis import Axis
+from oncourse.report.svg import svg
 from oncourse.report.twin import twin_section
 from oncourse.report.units import Units, horizon
 from oncourse.report.verdict import verdict_sentence
@@ -27,6 +28,7 @@ def render_report(result: dict[str, Any]) -> str:
         words=verdict,
         terms=Words(result["event"]),
         draw=cohort_charts,
+        svg=svg,
         Axis=Axis,
         decimals=decimals,
         version=version("oncourse"),

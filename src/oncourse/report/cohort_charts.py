@@ -1,74 +1,66 @@
-"""The cohort report's charts. They are plain Vega-Lite, which spares each fit the import of Altair."""
+"""The charts of a policy's value on a cohort."""
 
 from typing import Any
 
-from markupsafe import Markup
+import numpy as np
 
 from oncourse.cohort.events import DEATH
-from oncourse.report import charts
+from oncourse.report import charts, verdict
+from oncourse.report.charts import Figure
+from oncourse.report.units import Units
 
 
-def survival_curves(result: dict[str, Any]) -> Markup:
-    curves, names = result["curves"], {"policy": "Policy", "usual_care": "Usual care"}
-    points = [
-        {"time": time, "alive": alive, "care": name}
-        for key, name in names.items()
-        for time, alive in zip(curves["time"], curves[key], strict=True)
-    ]
-    unit = (result["unit"] or "time").capitalize()
-    by_care = {"field": "care", "title": None, "legend": {"symbolType": "stroke"}}
-    return charts.svg(
-        {
-            "data": {"values": points},
-            "mark": {"type": "line", "interpolate": "step-after", "strokeWidth": 2.2},
-            "width": 780,
-            "height": 250,
-            "encoding": {
-                "x": _axis("time", f"{unit} from the first decision", result["horizon"]),
-                "y": _axis(
-                    "alive", "Surviving" if result["event"] == DEATH else "With no event", 1, format="%"
-                ),
-                "color": by_care | {"scale": {"range": [charts.POLICY, charts.USUAL]}},
-                "strokeDash": by_care | {"scale": {"range": [[1, 0], [5, 3]]}},
-            },
-        }
+def values(result: dict[str, Any]) -> Figure:
+    """The policy, usual care and the fixed sequences that have a value, best first, with 95% intervals."""
+    value, units = result["value"], Units.of(result)
+    fixed = sorted(
+        (it for it in result["fixed"] if it["estimate"] is not None), key=lambda it: -it["estimate"]
     )
+    names = ["Policy", "Usual care", *(verdict.sequence(result, it["sequence"]) for it in fixed)]
+    figure, axes = charts.panel(440, 28 * len(names))
+    if (usual := value["usual_care"]["estimate"]) is not None:
+        axes.axvline(units.factor * usual, **charts.DASHED)
+    colours = [charts.POLICY, charts.USUAL] + [charts.INK] * len(fixed)
+    charts.forest(axes, [value["policy"], value["usual_care"], *fixed], colours, units.factor)
+    charts.rows(axes, names)
+    title = units.goal[0].upper() + units.goal[1:]
+    charts.scale(axes.xaxis, f"{title} ({units.level})" if units.level else title)
+    return figure
 
 
-def overlap_histogram(option: dict[str, Any]) -> Markup:
-    """Those given the option stand above the line and the others hang below it, by their chance of it."""
-    sides = ("given", "Were given it", 1), ("others", "Were not", -1)
-    bins = len(option["histogram"]["given"])
-    bars = [
-        {"from": k / bins, "to": (k + 1) / bins, "patients": sign * patients, "who": name}
-        for key, name, sign in sides
-        for k, patients in enumerate(option["histogram"][key])
-    ]
-    colours = {"domain": [name for _, name, _ in sides], "range": [charts.PALETTE[2], charts.PALETTE[1]]}
-    counts = {"labelExpr": "format(abs(datum.value), ',')", "tickCount": 5, "tickMinStep": 1}
-    return charts.svg(
-        {
-            "data": {"values": bars},
-            "mark": {"type": "rect", "stroke": "white", "strokeWidth": 0.5},
-            "width": 330,
-            "height": 130,
-            "encoding": {
-                "x": _axis("from", "Chance of it under usual care", 1, format="%"),
-                "x2": {"field": "to"},
-                "y": {"field": "patients", "type": "quantitative", "title": "Patients", "axis": counts},
-                "y2": {"datum": 0},
-                "color": {"field": "who", "title": None, "scale": colours},
-            },
-        }
-    )
-
-
-def _axis(field: str, title: str, end: float, **settings: str) -> dict[str, Any]:
-    scale = {"domain": [0, end], "nice": False}
-    return {
-        "field": field,
-        "type": "quantitative",
-        "title": title,
-        "scale": scale,
-        "axis": {"tickCount": 6, **settings},
+def survival_curves(result: dict[str, Any]) -> Figure:
+    """Under the policy and under usual care, for a result that has `curves`."""
+    curves = result["curves"]
+    figure, axes = charts.panel(780, 250)
+    marks = {
+        name: charts.line(axes, curves["time"], curves[key], colour, drawstyle="steps-post", linestyle=dashes)
+        for key, name, colour, dashes in (
+            ("policy", "Policy", charts.POLICY, "-"),
+            ("usual_care", "Usual care", charts.USUAL, (0, (2.5, 1.5))),
+        )
     }
+    axes.set(xlim=(0, result["horizon"]), ylim=(0, 1))
+    charts.scale(axes.xaxis, f"{(result['unit'] or 'time').capitalize()} from the first decision", ticks=8)
+    charts.scale(axes.yaxis, "Surviving" if result["event"] == DEATH else "With no event", share=True)
+    charts.legend(figure, marks)
+    return figure
+
+
+def overlap_histogram(option: dict[str, Any]) -> Figure:
+    """Those given the option stand above the line and the others hang below it, by their chance of it."""
+    counts = option["histogram"]
+    figure, axes = charts.panel(330, 130)
+    edges = np.linspace(0, 1, len(counts["given"]) + 1)
+    marks = {
+        name: axes.stairs(sign * np.array(counts[key]), edges, fill=True, color=colour, linewidth=0)
+        for key, name, sign, colour in (
+            ("given", "Were given it", 1, charts.PALETTE[2]),
+            ("others", "Were not", -1, charts.PALETTE[1]),
+        )
+    }
+    axes.set_xlim(0, 1)
+    charts.scale(axes.xaxis, "Chance of it under usual care", share=True)
+    charts.scale(axes.yaxis, "Patients", whole=True)
+    axes.yaxis.set_major_formatter(lambda value, _: f"{abs(value):,.0f}")
+    charts.legend(figure, marks)
+    return figure
