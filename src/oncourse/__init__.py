@@ -6,18 +6,43 @@ from typing import TYPE_CHECKING, Any
 from oncourse.errors import InputError
 
 if TYPE_CHECKING:
-    from oncourse.cohort import load
+    from oncourse import dosing
+    from oncourse.cohort import Cohort, load
     from oncourse.evaluate.results import value
+    from oncourse.qlearning.base import Learner, Problem
     from oncourse.qlearning.induction import learn
     from oncourse.qlearning.policy import Policy
+    from oncourse.report.display import Interval
+    from oncourse.report.result import Result
     from oncourse.run import Run, fit, open_run
     from oncourse.survival.estimator import BuckleyJames
 
-__all__ = ["BuckleyJames", "InputError", "Policy", "Run", "fit", "learn", "load", "open_run", "value"]
+__all__ = [
+    "BuckleyJames",
+    "Cohort",
+    "InputError",
+    "Interval",
+    "Learner",
+    "Policy",
+    "Problem",
+    "Result",
+    "Run",
+    "dosing",
+    "fit",
+    "learn",
+    "load",
+    "open_run",
+    "value",
+]
 
 _HOMES = {
     "BuckleyJames": "survival.estimator",
+    "Cohort": "cohort",
+    "Interval": "report.display",
+    "Learner": "qlearning.base",
     "Policy": "qlearning.policy",
+    "Problem": "qlearning.base",
+    "Result": "report.result",
     "Run": "run",
     "fit": "run",
     "learn": "qlearning.induction",
@@ -29,6 +54,8 @@ _HOMES = {
 
 def __getattr__(name: str) -> Any:
     """Each name is imported on first use, so that a command loads only what it needs."""
+    if name == "dosing":
+        return importlib.import_module("oncourse.dosing")
     if name not in _HOMES:
         raise AttributeError(f"module 'oncourse' has no attribute {name!r}")
     return getattr(importlib.import_module(f"oncourse.{_HOMES[name]}"), name)

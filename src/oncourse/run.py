@@ -12,6 +12,8 @@ from oncourse.errors import InputError
 from oncourse.parallel import Workers, one_thread
 from oncourse.qlearning.policy import Policy
 from oncourse.qlearning.provenance import Fingerprints
+from oncourse.report.display import ShownAsResult
+from oncourse.report.result import Result
 from oncourse.twin import Twin, read_patients, simulate
 
 if TYPE_CHECKING:
@@ -20,10 +22,10 @@ if TYPE_CHECKING:
 POLICY, PRIVATE, REPORT = "policy", "private", "report.html"
 
 
-@dataclass(frozen=True)
-class Run:
+@dataclass(frozen=True, repr=False)
+class Run(ShownAsResult):
     policy: Policy
-    result: dict[str, Any]
+    result: Result
     """As in result.json."""
     twin: Twin
     cohort: Cohort | None = None
@@ -46,7 +48,7 @@ class Run:
         jobs: int = 1,
         cluster: str | None = None,
         new_patients: bool = False,
-    ) -> dict[str, Any]:
+    ) -> Result:
         """The policy's value on another cohort's table. With `out`, also write result.json and a report there.
 
         `new_patients` is as in `oncourse.value`.
@@ -109,7 +111,7 @@ def fit(
 def open_run(folder: str | Path) -> Run:
     """Open what `Run.save` or `oncourse fit` wrote. No code in the folder is run, and private/ may be absent."""
     folder = Path(folder)
-    result = storage.read_result(folder)
+    result = Result(storage.read_result(folder))
     if result.get("kind") != "cohort":
         raise InputError(
             f"{folder} holds no policy learned from a cohort. Give a folder that oncourse fit wrote."

@@ -19,6 +19,7 @@ from oncourse.parallel import Workers, one_thread
 from oncourse.qlearning.induction import check_call, induce, prepared, stages_of
 from oncourse.qlearning.policy import Policy, consulted
 from oncourse.qlearning.provenance import digest
+from oncourse.report.result import Result
 
 
 def value(
@@ -29,7 +30,7 @@ def value(
     cluster: str | None = None,
     folds: int | None = None,
     new_patients: bool = False,
-) -> dict[str, Any]:
+) -> Result:
     """The doubly robust value of any policy, with the keys of result.json (`value`, `verdict`, `fixed`, ...).
 
     `rule` is a policy, a run, or a function `rule(history)` or `rule(history, decision)` that takes a
@@ -63,12 +64,10 @@ def value(
         result |= {"agreement": agreement(stages, choices), "models": [], "rules": []}
         if learned and policy.schema.columns == cohort.schema.columns:
             result |= {"models": describe_models(cohort, policy), "rules": compliance(cohort, policy, None)}
-    return dict(plain(result))
+    return Result(plain(result))
 
 
-def assess(
-    stages: list[Nuisances], reward: Floats, policy: Policy, seed: int, workers: Workers
-) -> dict[str, Any]:
+def assess(stages: list[Nuisances], reward: Floats, policy: Policy, seed: int, workers: Workers) -> Result:
     """The results of a policy on its own cohort."""
     cohort, learner, unruled = stages[0].segment.cohort, policy.learner, None
     worth = estimate_value(stages, learner, seed, workers)
@@ -85,7 +84,7 @@ def assess(
         "models": describe_models(cohort, policy),
         "rules": compliance(cohort, policy, unruled),
     }
-    return dict(plain(result))
+    return Result(plain(result))
 
 
 def _familiarity(policy: Policy, cohort: Cohort, vouched: bool) -> str:

@@ -59,6 +59,10 @@ class Policy:
     fingerprints: Fingerprints | None = field(default=None, repr=False, compare=False)
     """Of the training patients. They are never saved, so a run opened without private/ has none."""
 
+    def __repr__(self) -> str:
+        decisions = [stage.decision for stage in self.schema.stages]
+        return f"Policy(learner={self.learner.name!r}, decisions={decisions}, refits={self.refits})"
+
     def recommend(self, table: Any, stage: str | int | None = None, reasons: bool = False) -> "pd.DataFrame":
         """The next decision for each row of a table (a path or a data frame), as `oncourse recommend` writes it.
 

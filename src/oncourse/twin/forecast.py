@@ -36,6 +36,10 @@ class Forecast:
     survival: Floats | None
     """(patients, times, 3), if it was asked for and the twin has one."""
 
+    def __repr__(self) -> str:
+        names = f"outcomes={list(self.outcomes)}, decisions={list(self.decisions)}"
+        return f"Forecast(patients={len(self.usual)}, {names})"
+
 
 def forecast(
     twin: Twin,

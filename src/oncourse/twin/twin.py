@@ -41,6 +41,9 @@ class Twin:
     replicates: int
     notes: tuple[str, ...] = ()
 
+    def __repr__(self) -> str:
+        return f"Twin(paper={self.settings.paper}, outcomes={[measure.name for measure in self.measures]})"
+
     @classmethod
     def fit(
         cls, cohort: Cohort, seed: int = 0, workers: Workers | None = None, settings: Settings | None = None

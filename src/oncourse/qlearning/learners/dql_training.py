@@ -6,7 +6,6 @@ program serves every replicate, fold and similar cohort.
 
 import os
 from collections.abc import Callable, Sequence
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import jax
@@ -16,6 +15,7 @@ import optax
 from jax.flatten_util import ravel_pytree
 
 from oncourse.arrays import Arrays
+from oncourse.caches import cache_folder
 from oncourse.qlearning.learners.dql_network import paper_q, q_values
 
 AVERAGING = 0.9
@@ -108,21 +108,10 @@ def _as_published(stage: Schedule, replicate: Network) -> tuple[Arrays, Any]:
     return weights, loss(weights)
 
 
-def _cache_programs() -> None:
-    """Keep compiled programs in the user's cache folder, unless JAX was given one or none can be written."""
-    folder = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")) / "oncourse" / "jax"
-    if jax.config.values["jax_compilation_cache_dir"]:
-        return
-    try:
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-    except OSError:
-        return
-    if os.access(folder, os.W_OK):
-        jax.config.update("jax_compilation_cache_dir", str(folder))
-        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
+if not jax.config.values["jax_compilation_cache_dir"] and os.access(_folder := cache_folder("jax"), os.W_OK):
+    jax.config.update("jax_compilation_cache_dir", str(_folder))
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
 
-
-_cache_programs()
 _METHODS: dict[bool, Callable[[Schedule, Network], Any]] = {False: _stopped_early, True: _as_published}
 ALONE = {paper: jax.jit(method) for paper, method in _METHODS.items()}
 TOGETHER = {paper: jax.jit(jax.vmap(method, in_axes=(None, 0))) for paper, method in _METHODS.items()}
