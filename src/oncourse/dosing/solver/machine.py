@@ -6,21 +6,17 @@ import hashlib
 import os
 import tempfile
 import threading
-from pathlib import Path
 
 import llvmlite
 import llvmlite.binding as llvm
-import platformdirs
+
+from oncourse.caches import cache_folder
 
 # Beyond this many instructions, the time to optimise grows faster than the gain.
 OPTIMISED_LINES = 25_000
 
 _lock = threading.Lock()
 _engines: dict[str, llvm.ExecutionEngine] = {}  # machine code lives as long as its engine
-
-
-def cache_folder() -> Path:
-    return Path(os.environ.get("ONCOURSE_CACHE") or platformdirs.user_cache_dir("oncourse")) / "solvers"
 
 
 def address_of(text: str) -> int:
@@ -57,7 +53,7 @@ def _target(level: int) -> llvm.TargetMachine:
 def _machine_code(text: str, machine: llvm.TargetMachine, level: int) -> bytes:
     """A cached file begins with the digest of the rest, so that a damaged one is compiled again."""
     key = hashlib.sha256(repr((llvmlite.__version__, _processor(), level, text)).encode()).hexdigest()
-    path = cache_folder() / f"{key}.bin"
+    path = cache_folder("solvers") / f"{key}.bin"
     with contextlib.suppress(OSError):
         stored = path.read_bytes()
         if stored[:32] == hashlib.sha256(stored[32:]).digest():
@@ -69,7 +65,6 @@ def _machine_code(text: str, machine: llvm.TargetMachine, level: int) -> bytes:
         passes.getModulePassManager().run(module, passes)
     code: bytes = machine.emit_object(module)
     with contextlib.suppress(OSError):  # with no cache, every process compiles for itself
-        path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
         with tempfile.NamedTemporaryFile(dir=path.parent, delete=False) as scratch:
             scratch.write(hashlib.sha256(code).digest() + code)
         os.replace(scratch.name, path)
