@@ -11,11 +11,12 @@ from oncourse.arrays import Bools, Floats
 from oncourse.dosing.control.following import RulePolicy
 from oncourse.dosing.control.network import Architecture
 from oncourse.dosing.control.policy import Chart, Sight, decision_hours
-from oncourse.dosing.model.dynamics import Hours, Table
+from oncourse.dosing.model.dynamics import Hours
 from oncourse.dosing.model.model import Model
 from oncourse.dosing.model.regimen import WEEK
 from oncourse.dosing.planning.limits import Ledger
 from oncourse.errors import InputError, suggest
+from oncourse.settings import Section
 
 PAPERS = ("personalised", "semi-personalised")
 MAX_DECISIONS = 20_000
@@ -25,7 +26,7 @@ POWER = 0.3
 WITH_HISTORY = Architecture(before=(24,), memory=12, after=(12,))
 
 
-class Advisor(Table):
+class Advisor(Section):
     """A rule of the model, whose doses the network sees and corrects."""
 
     rule: str

@@ -7,12 +7,12 @@ import numpy as np
 from pydantic import Field
 
 from oncourse.arrays import Floats
-from oncourse.dosing.model.dynamics import Table
+from oncourse.settings import Section
 
 Width = Annotated[int, Field(ge=1, le=1024)]
 
 
-class Architecture(Table):
+class Architecture(Section):
     """The defaults are the paper's. With no `memory` there is no LSTM."""
 
     before: tuple[Width, ...] = (8,)

@@ -7,12 +7,13 @@ import numpy as np
 from pydantic import Field
 
 from oncourse.arrays import Bools, Floats
-from oncourse.dosing.model.dynamics import Hours, Table
+from oncourse.dosing.model.dynamics import Hours
 from oncourse.dosing.model.model import Model
 from oncourse.dosing.planning.limits import Ledger
+from oncourse.settings import Section
 
 
-class Sight(Table):
+class Sight(Section):
     """What is read, and how often."""
 
     reads: tuple[str, ...]

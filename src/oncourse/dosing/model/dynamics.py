@@ -2,7 +2,9 @@
 
 from typing import Annotated, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import Field
+
+from oncourse.settings import Section
 
 MAX_FILE_BYTES = 20_000_000
 MAX_STATES = 100
@@ -17,11 +19,7 @@ Formula = Number | str
 Hours = Annotated[int, Field(ge=1, le=24 * MAX_DAYS)]
 
 
-class Table(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True)
-
-
-class Event(Table):
+class Event(Section):
     when: str
     """A condition, such as "T > 1e9". The event fires each time that it turns from false to true."""
     set: dict[str, Formula]
@@ -36,7 +34,7 @@ class Event(Table):
     """Whether its values are those from when the condition turned true, before other events at that instant."""
 
 
-class Dynamics(Table):
+class Dynamics(Section):
     name: str | None = None
     caveat: str | None = None
     """Shown at the top of every report."""
@@ -45,7 +43,7 @@ class Dynamics(Table):
     sbml_time_unit: Literal["second", "minute", "hour", "day", "week", "month", "year"] | None = None
     """What one unit of time is in the SBML file, in place of what it declares."""
     parameters: dict[str, Formula] = Field(default={}, max_length=MAX_NAMES)
-    parameter_sets: dict[str, dict[str, Formula]] = {}
+    parameter_sets: dict[str, dict[str, Formula]] = Field(default={})
     """Named changes to the parameters, chosen with --parameters."""
     states: dict[str, Formula] = Field(default={}, max_length=MAX_STATES)
     """Values on day 0."""

@@ -1,16 +1,14 @@
 """From a model file, or the name of a built-in one, to a Model."""
 
-import tomllib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
-
-from pydantic import ValidationError
 
 from oncourse.dosing.model.dynamics import MAX_FILE_BYTES
 from oncourse.dosing.model.model import Model
 from oncourse.dosing.model.spec import ModelFile
 from oncourse.errors import InputError, suggest
+from oncourse.settings import check, read_text, read_toml
 
 BUILT_IN = {path.stem: path for path in sorted((Path(__file__).parent / "built_in").glob("*.toml"))}
 
@@ -30,11 +28,7 @@ def load_model(source: ModelSource, parameters: str | None = None) -> Model:
         path = BUILT_IN.get(str(source), Path(source))
         if not path.is_file():
             raise InputError(f"There is no model file {str(source)!r}. Built in: {', '.join(BUILT_IN)}.")
-        try:
-            content = tomllib.loads(read_text(path))
-        except (tomllib.TOMLDecodeError, RecursionError) as error:
-            hint = 'An SBML file goes in one as sbml = "model.xml".' if path.suffix != ".toml" else ""
-            raise InputError(f"{source} is not a TOML model file: {error}. {hint}".strip()) from error
+        content = read_toml(path, MAX_FILE_BYTES, 'An SBML file goes in one as sbml = "model.xml".')
         model = _read({"name": path.stem, **content}, str(source), path.parent)
     if parameters is None:
         return model
@@ -57,17 +51,6 @@ def reweigh(model: Model, **weights: Any) -> Model:
     return revise(model, objective={**objective, "weights": {**objective["weights"], **weights}})
 
 
-def read_text(path: Path) -> str:
-    try:
-        if path.stat().st_size > MAX_FILE_BYTES:
-            raise InputError(f"{path} is over {MAX_FILE_BYTES // 10**6} MB, the limit for a model.")
-        return path.read_text(encoding="utf-8-sig")
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}.") from error
-    except UnicodeDecodeError as error:
-        raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
-
-
 def _read(content: Mapping[str, Any], source: str, folder: Path) -> Model:
     spec = _validate(content, source)
     tables = {} if spec.sbml is None else _imported(folder / spec.sbml, spec.sbml_time_unit, source)
@@ -88,7 +71,7 @@ def _imported(path: Path, time_unit: str | None, source: str) -> dict[str, dict[
 
     if not path.is_file():
         raise InputError(f"{source}: there is no SBML file {path}. Its path is relative to the model file.")
-    return read_sbml(read_text(path), str(path), time_unit)
+    return read_sbml(read_text(path, MAX_FILE_BYTES), str(path), time_unit)
 
 
 def _build(spec: ModelFile, source: str) -> Model:
@@ -99,24 +82,4 @@ def _build(spec: ModelFile, source: str) -> Model:
 
 
 def _validate(content: Mapping[str, Any], source: str) -> ModelFile:
-    try:
-        return ModelFile.model_validate(content)
-    except ValidationError as error:
-        # A misspelt key also leaves the right one missing, and is the better thing to report.
-        first = min(error.errors(), key=lambda each: each["type"] != "extra_forbidden")
-        keys = [
-            str(key) for key in first["loc"] if not str(key).startswith(("float", "constrained-", "dict["))
-        ]
-        problem = first["msg"].removeprefix("Value error, ")
-        if first["type"] == "extra_forbidden":
-            schema = ModelFile.model_json_schema()
-            known = [key for table in (schema, *schema["$defs"].values()) for key in table["properties"]]
-            hint = suggest(keys[-1], known)
-            problem = "this key is unknown"
-            if keys[-1] in known:
-                problem = "this key belongs in another table, or above the first"
-            elif hint.startswith("Did"):
-                raise InputError(f"{source}: {'.'.join(keys)}: {problem}. {hint}") from error
-        elif first["type"] == "missing":
-            problem = "this is missing"
-        raise InputError(f"{source}: {'.'.join(keys)}: {problem}. See docs/model-file.md.") from error
+    return check(ModelFile, content, source, "docs/model-file.md")

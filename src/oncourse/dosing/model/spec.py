@@ -5,16 +5,8 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from oncourse.dosing.model.dynamics import (
-    MAX_DAYS,
-    Dynamics,
-    Formula,
-    Hours,
-    NotNegative,
-    Number,
-    Positive,
-    Table,
-)
+from oncourse.dosing.model.dynamics import MAX_DAYS, Dynamics, Formula, Hours, NotNegative, Number, Positive
+from oncourse.settings import Section
 
 MAX_DRUGS = 8
 
@@ -25,7 +17,7 @@ Step = Annotated[Number, Field(ge=0.001)]
 Words = Annotated[str, Field(min_length=1, max_length=120)]
 
 
-class Quantity(Table):
+class Quantity(Section):
     label: Words | None = None
     """What reports and the explorer call it."""
     unit: Words | None = None
@@ -71,7 +63,7 @@ class Drug(Quantity):
         return 24 * self.lasts_days if self.lasts_days else self.infusion_hours
 
 
-class Course(Table):
+class Course(Section):
     treat_days: Annotated[Positive, Field(le=MAX_DAYS)] = MAX_DAYS
     """Doses are given before this day. With cycles, it is their end by default."""
     total_days: Annotated[Positive, Field(le=MAX_DAYS)]
@@ -109,7 +101,7 @@ class Course(Table):
         return self
 
 
-class Weights(Table):
+class Weights(Section):
     tumour: NotNegative = 0.25
     dose: NotNegative | dict[str, NotNegative] | None = None
     """For every drug, or by drug. By default 0.25 for a tumour, 0 for a reward alone, and otherwise 0.01."""
@@ -120,7 +112,7 @@ class Weights(Table):
     reward: NotNegative = 1
 
 
-class Target(Table):
+class Target(Section):
     """A range for exposure."""
 
     of: str
@@ -137,7 +129,7 @@ class Target(Table):
         return self
 
 
-class Objective(Table):
+class Objective(Section):
     tumour: str | None = None
     """The tumour burden, as an expression."""
     time_until: str | None = None
@@ -166,7 +158,7 @@ class Objective(Table):
         return self
 
 
-class Success(Table):
+class Success(Section):
     tumour_below: Positive | str | None = None
     """The tumour on the last day must be below this: a number, or an expression such as "0.7*start(T)"."""
     called: Words = "success"
@@ -177,7 +169,7 @@ class Success(Table):
     """The greatest chance, over the whole course, of breaking any of `always`."""
 
 
-class Limits(Table):
+class Limits(Section):
     max_dose: ByDrug | None = None
     """The most in one dose. A drug with levels needs none."""
     dose_step: Step | dict[str, Step] = 0.1
@@ -193,7 +185,7 @@ class Limits(Table):
     """The most in the course."""
 
 
-class Spread(Table):
+class Spread(Section):
     """How one parameter, or one state on day 0, differs between patients."""
 
     distribution: Literal["normal", "lognormal", "uniform", "loguniform", "categorical"]
@@ -234,14 +226,14 @@ class Spread(Table):
         return self
 
 
-class Standard(Table):
+class Standard(Section):
     days: list[NotNegative] | None = Field(default=None, min_length=1)
     """From day 0. With cycles, leave it out."""
     doses: dict[str, NotNegative | list[NotNegative]]
     """Each drug's dose: one figure throughout, or one for each of the days or cycles."""
 
 
-class Readings(Table):
+class Readings(Section):
     reads: list[str] = Field(min_length=1)
     """States and definitions, read again and again, and parameters, read once."""
     every_hours: Hours = 24
@@ -249,7 +241,7 @@ class Readings(Table):
     """The hours between readings of those that are not read at every visit, such as a scan."""
 
 
-class Observation(Table):
+class Observation(Section):
     error: Error = 0.2
     """A reading is the truth times exp(N(0, error²)). Covariates are exact."""
     errors: dict[str, Error] = Field(default={})
@@ -262,7 +254,7 @@ class Observation(Table):
     """What a clinic can observe. Rules, the default controller and the default arms read nothing else."""
 
 
-class Case(Table):
+class Case(Section):
     when: str | Annotated[list[str], Field(min_length=1, max_length=10)]
     """A comparison of readings, or several that must all hold."""
     then: Literal["hold", "stop", "restart", "step down", "step up"] | dict[str, Formula]
@@ -271,7 +263,7 @@ class Case(Table):
     """The drug that the action applies to. By default, all."""
 
 
-class Rule(Table):
+class Rule(Section):
     """A way of dosing from a clinic's readings, which a trial runs as an arm."""
 
     name: Words
