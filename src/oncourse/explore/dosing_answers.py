@@ -91,6 +91,7 @@ class Card(Answer):
     name: str
     start: str
     cases: list[str]
+    reads: list[str]
 
 
 class DosingAbout(Answer):

@@ -22,7 +22,7 @@ COLOURS = {
 COLOURS |= {"semi-personalised": PALETTE[5], "personalised": POLICY}
 RULE_COLOURS = (PALETTE[5], PALETTE[4], PALETTE[7], "#8C6D31", "#5E3C99")
 # A browser may draw long labels wider than the renderer reckoned.
-PADDING = {"left": 20, "top": 5, "right": 5, "bottom": 5}
+PADDING = {"left": 20, "top": 5, "right": 25, "bottom": 5}
 PANELS_IN_A_ROW = 4
 
 
@@ -110,7 +110,7 @@ def frontier(points: Rows, arms: dict[str, Any], words: Words) -> Markup:
         base.transform_filter("datum.price != 1").mark_text(dy=-11).encode(text="label:N"),
         chart(others).mark_square(size=90, opacity=1).encode(x=x, y="success:Q", color=colour),
     ]
-    return svg(alt.layer(*layers).properties(width=640))
+    return svg(alt.layer(*layers).properties(width=640, padding=PADDING))
 
 
 def by_error(points: Rows, arms: dict[str, str], words: Words) -> Markup:
@@ -147,7 +147,7 @@ def by_parameter(moved: Rows, base: dict[str, float], change: float, words: Word
             chart([{"result": usual}]).mark_rule(strokeDash=[3, 3], color=INK).encode(x="result:Q"),
         ]
         panels.append(alt.layer(*layers).properties(width=125, height=22 * len(names), title=arm))
-    grid = alt.concat(*panels, columns=PANELS_IN_A_ROW, spacing=18, padding=PADDING)
+    grid = alt.concat(*panels, columns=PANELS_IN_A_ROW, spacing=24, padding=PADDING | {"left": 50})
     return svg(grid.resolve_scale(x="shared"))
 
 

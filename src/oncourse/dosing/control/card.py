@@ -60,5 +60,6 @@ def card(policy: RulePolicy) -> dict[str, Any]:
     return {
         "start": f"Start with {doses(policy.rule.first_doses)}, {rhythm}.",
         "cases": lines,
+        "reads": [model.label(name, unit=True) for name in policy.sight.names],
         "thresholds": dict(policy.thresholds),
     }

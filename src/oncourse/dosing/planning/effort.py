@@ -8,7 +8,8 @@ ANCHORS = 16  # patients spread over the population, whose optima start every ot
 SHORTLIST = 3  # of their optima, for a patient who is not known exactly
 TAILS = 2  # rare failures decide a plan, so the tails of this many influential unknowns are oversampled
 DOUBTFUL = 0.9  # with a lower chance of success, the patient may need a schedule unlike any of the anchors'
-BINDING_TRUTHS = 1.62  # where a condition binds, the amounts are settled on this many times the truths
+NADIR_WEIGHT = 3  # in that influence, beside the objective: breaches are the rarer event
+BINDING_TRUTHS = 2.62  # where a condition binds, the amounts are settled on this many times the truths
 # A plan that fails its check is settled again, on this many times the truths and at this share of its risk.
 RETRIES, RETRY_TRUTHS, RETRY_RISK = 3, 2, 0.8
 # After that its doses are cut to this share, again and again, until it passes.

@@ -85,3 +85,18 @@ def to_the_end(schedule: Floats, d: int, change: float) -> Floats:
     changed, last = schedule.copy(), schedule[:, d].cumsum().argmax()
     changed[last + 1 :, d] = changed[last, d] * (change > 0)
     return changed
+
+
+def neighbours(schedule: Floats, top: Floats) -> list[Floats]:
+    """Each single dose a rung up or down, each gap filled with the dose before it, and all doses made equal."""
+    found = []
+    for slot, d in np.ndindex(schedule.shape):
+        rungs = {schedule[slot, d] + 1, schedule[slot, d] - 1, schedule[slot - 1, d]}
+        for rung in sorted(it for it in rungs if 0 <= it <= top[d]):
+            found.append(schedule.copy())
+            found[-1][slot, d] = rung
+    for d, column in enumerate(schedule.T):
+        for rung in {column.max(), np.floor(column.mean()), np.ceil(column.mean())}:
+            found.append(schedule.copy())
+            found[-1][:, d] = rung
+    return found

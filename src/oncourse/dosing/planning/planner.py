@@ -106,6 +106,7 @@ class Planner:
             search.resize((0.03, 0.0) if search.constrained else (0.0,))
             if search.constrained and effort.last:
                 search.evolve(effort.last)
+                search.polish()
             if self._passes(search.best, posterior, check, attempt, search.rank.tier == SAFE):
                 return search.best
             truths, allowed = truths * settings.RETRY_TRUTHS, allowed * settings.RETRY_RISK
@@ -132,6 +133,7 @@ class Planner:
             search.resize(thorough=True)
             search.evolve(effort.wider)
             search.resize(thorough=True)
+            search.polish()
         return search
 
     def _passes(self, choices: Floats, posterior: Posterior, check: Check, attempt: int, safe: bool) -> bool:
@@ -165,7 +167,7 @@ class Planner:
         near = np.isfinite(outcomes.broken_on).any(axis=0)
         figures = np.nan_to_num(np.column_stack([outcomes.objective, outcomes.extremes[:, near]]))
         swings = np.ptp(figures.reshape(len(names), 2, -1), axis=1)
-        influence = (swings / (swings.max(axis=0) + 1e-300)).sum(axis=1)
+        influence = swings / (swings.max(axis=0) + 1e-300) @ [1, *[settings.NADIR_WEIGHT] * near.sum()]
         return [names[j] for j in np.argsort(-influence, kind="stable")]
 
 

@@ -25,6 +25,7 @@ PER_DOSE, PER_DELAY, USUAL_DOSES = 1e-4, 2e-5, 60
 REDUCTIONS = (0.85, 0.7, 0.55, 0.4, 0.25)
 # Schedules are first tried on the hardest one in HEAT patients, if there are enough solves to repay a second batch.
 HEAT, WORTH_A_HEAT = 5, 130
+FEW_CHOICES = 24
 MOST_RESIZES = 80
 MOST_SOLVES = 100_000  # in one batch, to bound the memory
 
@@ -111,6 +112,11 @@ class Search:
                 changes = [(d, sign * amount) for d, amount in enumerate(amounts) for sign in (-1, 1)]
                 if not self.consider([move(self.best, *change) for move in kinds for change in changes]):
                     break
+
+    def polish(self) -> None:
+        """Where there are few choices, as in a course of cycles, change each in turn until none helps."""
+        while self.best.size <= FEW_CHOICES and self.consider(moves.neighbours(self.best, self.grid.top)):
+            pass
 
     def _ranks(self, wanted: Floats) -> list[Rank]:
         legal = self.grid.legal(wanted)

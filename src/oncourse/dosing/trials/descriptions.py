@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np
+
 from oncourse.dosing.control.card import card
 from oncourse.dosing.control.following import RulePolicy
 from oncourse.dosing.control.policy import Sight
@@ -34,7 +36,7 @@ def describe(model: Model, name: str, arm: Arm) -> dict[str, Any]:
                 "It stands in for the Markov baseline of Guzev and others, and is not their method."
             )
         else:
-            text = f"A network ({arm.design.architecture}) that decides {_every(arm.design.step_hours)}."
+            text = f"A network ({arm.design.architecture}) that decides {_every(min(np.diff(arm.hours), default=arm.design.step_hours))}."
             if arm.design.advisor:
                 text += f" It corrects the doses of the rule {arm.design.advisor.rule!r}."
         text += f" It reads {_readings(model, arm.sight)}."
@@ -52,7 +54,7 @@ def _readings(model: Model, sight: Sight) -> str:
     groups: dict[str, list[str]] = {}
     for name, hours in zip(sight.names, sight.intervals, strict=True):
         groups.setdefault("once" if name in sight.once else _every(hours), []).append(model.label(name))
-    return "; and ".join(f"{', '.join(names)} {when}" for when, names in groups.items()) or "nothing"
+    return "; ".join(f"{', '.join(names)} {when}" for when, names in groups.items()) or "nothing"
 
 
 def _every(hours: float) -> str:

@@ -49,7 +49,7 @@ export function drawLanes(run, arms, lastDay, edit) {
         svg(
           "text",
           { x: MARGIN.left - 9, y: floor - height / 2 + 4, "text-anchor": "end" },
-          label.length > 6 ? (drug.length > 6 ? `${drug.slice(0, 5)}…` : drug) : label,
+          label.length > 6 ? (drug.length > 6 ? `${drug.slice(0, 4)}…` : drug) : label,
         ),
       );
       for (const row of arm.schedule.filter(
