@@ -35,7 +35,7 @@ def test_more_error_calls_for_more_drug_and_the_chance_is_right(toy, planner):
 
 
 def test_a_plan_depends_on_its_own_patient_alone(planner):
-    patients = pd.DataFrame({"patient": ["a", "b", "c"], "T": [1e3, np.nan, 1e5]})
+    patients = pd.DataFrame({"patient": ["a", "b", "c"], "T": [1e3, np.nan, 1e5], "Remarks": "seen"})
     together = planner.plan(patients).schedule
     assert planner.plan(patients[2:]).schedule.equals(
         together[together.patient == "c"].reset_index(drop=True)

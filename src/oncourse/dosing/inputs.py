@@ -11,9 +11,10 @@ from numpy.typing import NDArray
 from oncourse.arrays import Bools, Floats
 from oncourse.dosing.model.model import Model
 from oncourse.dosing.model.system import Columns
+from oncourse.dosing.remarks import without_remarks
 from oncourse.dosing.schedules import Schedules
 from oncourse.errors import InputError, suggest
-from oncourse.tables import Source, Table, read_table
+from oncourse.tables import Source, Table
 
 # Other spellings of a blank, such as "unknown" or #REF!, may stand for a dose that was given.
 NO_DOSE = ("", "-", "NA")
@@ -39,7 +40,7 @@ class Sheet:
     """A table in which every column is one of the `known` names, or `patient`."""
 
     def __init__(self, source: Source, known: Collection[str], kind: str) -> None:
-        self.table: Table = read_table(source, wanted=["patient", *known])
+        self.table: Table = without_remarks(source, ["patient", *known])
         self.headers = {name: name for name in known if name in self.table.headers}
         for name in ("patient", *known):
             # K and k can be two parameters, so a header that spells a name exactly serves no other.

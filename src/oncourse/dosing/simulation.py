@@ -10,7 +10,6 @@ from oncourse.arrays import Floats
 from oncourse.dosing.inputs import Patients, read_patients, read_schedules
 from oncourse.dosing.model.loading import ModelSource, load_model
 from oncourse.dosing.model.model import Model
-from oncourse.dosing.remarks import without_remarks
 from oncourse.dosing.schedules import Schedules
 from oncourse.errors import InputError
 from oncourse.parallel import Workers
@@ -38,9 +37,7 @@ def simulate(
     model.check_among("--definitions", definitions, model.definitions, "definition")
     if taken := {"patient", "day"}.intersection(definitions):
         model.fail(f"the definition {taken.pop()!r} has the name of another column. Rename it.")
-    people = read_patients(model, without_remarks(patients, ["patient", *model.states, *model.parameters]))
-    if schedule is not None:
-        schedule = without_remarks(schedule, ["patient", "hour", "day", *model.drugs])
+    people = read_patients(model, patients)
     schedules = read_schedules(model, schedule, people.ids)
     frame = trajectories(model, people, schedules, every, Workers(jobs), definitions)
     untreated = people.ids[schedules.spans[:, 0] == schedules.spans[:, 1]]

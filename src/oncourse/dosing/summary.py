@@ -124,7 +124,8 @@ def nadirs(model: Model, outcomes: Outcomes) -> list[dict[str, Any]]:
             "kind": "nadir" if condition.above else "peak",
         }
         row |= dict(zip(("median", "worst", "extreme"), found, strict=True))
-        rows.append(row | {"breach": float(np.isfinite(outcomes.broken_on[:, j]).mean())})
+        days = outcomes.broken_on[:, j]
+        rows.append(row | {"breach": float(np.isfinite(days).mean()), "day": median_day(days)})
     return rows
 
 

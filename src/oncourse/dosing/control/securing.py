@@ -1,7 +1,7 @@
 """Keeping a policy within the model's risk of a breach, over its population."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TypeVar
 
@@ -23,7 +23,8 @@ DECIDING = 10_000
 CHUNK = 8000
 # The factors on a controller's doses that are tried, coarsely and then about the best.
 COARSE, FINE = (1.0, 1.15, 0.85, 0.7, 0.5, 0.25, 0.0), (0.9, 0.94, 0.97, 0.985, 1.0, 1.015, 1.03, 1.06)
-RETREAT, RETREATS = 0.98, 8  # after each failed check, twice as far as before
+# After each failed check it looks further, and allows this share of the breaches. At last it gives no treatment.
+ATTEMPTS, STRICTER = 5, 0.85
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,7 @@ class Panel:
     error: float
     seed: int
     count: int
+    strictness: float = 1
 
     @cached_property
     def columns(self) -> Columns:
@@ -51,7 +53,9 @@ class Panel:
             model, policy, columns, variants * self.count, self.error, rng, rough=True, twins=variants
         )
         weights = np.full(self.count, 1 / self.count)
-        return ranks(model, rollout.outcomes, weights, self._untreated, check_for_all(model).aim)
+        return ranks(
+            model, rollout.outcomes, weights, self._untreated, self.strictness * check_for_all(model).aim
+        )
 
     def best(self, policies: Sequence[P]) -> tuple[Rank, P]:
         return min(((self.rank(it)[0], it) for it in policies), key=lambda pair: pair[0])
@@ -80,12 +84,10 @@ def secured(controller: Controller, seed: int, *, binding: bool) -> Controller:
     _, controller = Panel(model, error, seed, DECIDING // 5).best(
         [controller.redesigned(factor=it) for it in COARSE]
     )
-    rank, controller = panel.best(
-        [controller.redesigned(factor=controller.design.factor * it) for it in FINE]
-    )
-    for attempt in range(RETREATS):
+    for attempt in range(ATTEMPTS):
+        factors = controller.design.factor * np.array(FINE) ** (1 + attempt)
+        rank, controller = panel.best([controller.redesigned(factor=it) for it in factors.tolist()])
         if panel.passes(controller, rank, 1 + attempt):
             return controller
-        controller = controller.redesigned(factor=controller.design.factor * RETREAT ** (2**attempt))
-        rank = panel.rank(controller)[0]
+        panel = replace(panel, strictness=panel.strictness * STRICTER)
     return controller.redesigned(factor=0.0)

@@ -110,11 +110,12 @@ class Planner:
             if self._passes(search.best, posterior, check, attempt, search.rank.tier == SAFE):
                 return search.best
             truths, allowed = truths * settings.RETRY_TRUTHS, allowed * settings.RETRY_RISK
+        # Less drug is safer only against the breaches that the drug causes.
+        safe = search.rank.tier == SAFE and not search.needs_treatment
         for cuts in itertools.count():
             choices = self.grid.legal(np.floor(search.best * settings.RETREAT**cuts)[None])[0]
-            attempt = 1 + settings.RETRIES + cuts
             if not choices.any() or self._passes(
-                choices, posterior, check, attempt, search.rank.tier == SAFE
+                choices, posterior, check, 1 + settings.RETRIES + cuts, safe
             ):
                 break
         return np.asarray(choices)

@@ -13,6 +13,7 @@ from oncourse.dosing.model.model import Model
 from oncourse.dosing.outcomes import Outcomes, run_course
 from oncourse.dosing.planning.effort import DOUBTFUL
 from oncourse.dosing.population import Posterior, usual_error
+from oncourse.dosing.safety import check_for_one, untreated_breaches
 from oncourse.dosing.schedules import Schedules
 from oncourse.dosing.simulation import failure
 from oncourse.dosing.summary import median_day, nadirs
@@ -53,13 +54,14 @@ class Prospects:
             row |= {name: it["median"], f"{name}, worst 5%": it["worst"]}
         more: dict[str, Any] = {}
         if model.goal.conditions:
-            more["breach_day"] = median_day(outcomes.broken_on.min(axis=1)) or np.nan
+            more["breach_day"] = median_day(outcomes.broken_on.min(axis=1))
         if model.goal.event:
-            more["time"] = np.nan if self.time is None else self.time
+            more["time"] = self.time
         if model.goal.target:
             more["exposure"] = float(np.nanmedian(outcomes.exposure))
         if model.goal.rewarded:
             more["reward"] = float(np.nanmean(outcomes.reward))
+        more = {key: np.nan if it is None else it for key, it in more.items()}
         return row | more | {"note": " ".join([*self.doubts(), *self._shortfalls() * planned])}
 
     def doubts(self) -> list[str]:
@@ -75,8 +77,12 @@ class Prospects:
     def _shortfalls(self) -> list[str]:
         goal = self.posterior.model.goal
         if self.breach > goal.risk:
-            days = self.outcomes.broken_on
-            worst = goal.conditions[int(np.isfinite(days).sum(axis=0).argmax())].text
+            columns, weights = self.posterior.sample(TRUTHS)
+            untreated = untreated_breaches(self.posterior.model, columns, len(weights))
+            if untreated.any(axis=1).mean() < check_for_one(self.posterior.model).aim / 2:
+                return ["The chance of a breach is at the very edge of the risk that is allowed."]
+            counts = np.isfinite(self.outcomes.broken_on).sum(axis=0) * untreated.any(axis=0)
+            worst = goal.conditions[int(counts.argmax())].text
             return [
                 f"No schedule was found that keeps {worst}, and giving no treatment does not keep it either. "
                 "This one puts the breach off for as long as it can."

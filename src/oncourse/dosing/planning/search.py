@@ -61,6 +61,11 @@ class Search:
         scale = min(1, USUAL_DOSES / most) * (1 if self.model.goal.kind == "tumour" else 0.01)
         self._burden = scale * (PER_DOSE + PER_DELAY * grid.starts / self.model.treat_hours)
 
+    @property
+    def needs_treatment(self) -> bool:
+        """Whether giving none would be over the risk."""
+        return bool(self.weights @ self._untreated.any(axis=1) > self.allowed)
+
     def consider(self, wanted: Floats | Sequence[Floats]) -> bool:
         """Try these schedules, once brought within the limits. True if one is the best so far."""
         before = self.rank
