@@ -31,16 +31,16 @@ class Forest(Learner):
         from sksurv.ensemble import RandomSurvivalForest
         from sksurv.util import Surv
 
-        design, segment, seed = problem.design, problem.known.segment, int(problem.seeds[0])
+        design, seed = problem.design, int(problem.seeds[0])
         X, models = columns(design.features, design.action, design.options), np.empty(1, object)
-        if segment.goal.rewarded:
+        if problem.estimand.reward:
             models[0] = RandomForestRegressor(max_features=1 / 3, random_state=seed, **SETTINGS).fit(
                 X, problem.target[0]
             )
         else:
             # Times are shares of the time left to the horizon, on a grid, which keeps the forest small.
             share = np.ceil(problem.target[0].clip(1e-9, 1) * GRID) / GRID
-            outcome = Surv.from_arrays(~segment.lost & (problem.target[0] < 1 - 1e-9), share)
+            outcome = Surv.from_arrays(~problem.censored & (problem.target[0] < 1 - 1e-9), share)
             models[0] = RandomSurvivalForest(random_state=seed, **SETTINGS).fit(X, outcome)
         return {"models": models, "options": np.array([design.options])}
 

@@ -14,10 +14,7 @@ import pandas as pd
 from scipy.special import expit
 
 import oncourse
-from oncourse.evaluate.value import estimate_value
 from oncourse.parallel import Workers
-from oncourse.qlearning.induction import prepared, stages_of
-from oncourse.qlearning.registry import DEFAULT, build
 
 PATIENTS = 800
 
@@ -185,10 +182,10 @@ DESIGNS = {
 def replicate(design, number):
     table, content = DESIGNS[design](np.random.default_rng([list(DESIGNS).index(design), number]))
     try:
-        loaded = prepared(oncourse.load(content, data=table))
+        loaded = oncourse.load(content, data=table)
     except oncourse.InputError:
         return "refused", np.nan
-    result = estimate_value(stages_of(loaded), build(DEFAULT, {}), 0, Workers())
+    result = oncourse.fit(loaded, bootstrap=0, twin=False).result
     gain = result["value"]["gain"]
     return result["verdict"], float(gain["lower"] <= 0 <= gain["upper"])
 

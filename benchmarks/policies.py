@@ -18,6 +18,7 @@ from forest import Forest
 from tuning_designs import DESIGNS
 
 import oncourse
+from oncourse.evaluate.crossfit import choices_of
 from oncourse.evaluate.value import estimate_value
 from oncourse.nuisance.segment import in_canonical_order
 from oncourse.parallel import Workers
@@ -52,7 +53,7 @@ def replicate(shared, item):
     row["regret"] = 0.0 if scenario.null else best - scenario.value(policy)
     row |= {"possible": most, "error": np.nan, "covered": np.nan, "better": np.nan, "width": np.nan}
     if evaluate:
-        result = estimate_value(stages_of(cohort), policy.learner, 0, Workers())
+        result = estimate_value(stages_of(cohort), choices_of(policy, cohort), policy.learner, 0, Workers())
         gain, true = result["value"]["gain"], most - row["regret"]
         row["error"], row["width"] = gain["estimate"] - true, gain["upper"] - gain["lower"]
         row["covered"] = float(gain["lower"] <= true <= gain["upper"])

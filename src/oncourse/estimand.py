@@ -1,12 +1,17 @@
 """The number that a policy makes as large as it can: survival to the horizon, plus any reward."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from oncourse.arrays import Bools, Floats
 from oncourse.cohort.events import DEATH, event_name
 from oncourse.cohort.schema import Schema
+from oncourse.goals import GOALS
+
+LEAST_LEFT = 1e-3
+"""A decision at or past the horizon is modelled as if this share of it were left."""
 
 
 @dataclass(frozen=True)
@@ -22,18 +27,24 @@ class Estimand:
         return self.schema.horizon or 1.0
 
     @property
-    def alive(self) -> bool:
-        """Whether survival counts as being alive at the horizon, and not as the time until it."""
-        return self.schema.study.outcome.goal == "alive_at_horizon"
-
-    @property
-    def rewarded(self) -> bool:
-        return any(self.schema.study.outcome.reward.values())
-
-    @property
     def full(self) -> float:
         """What living to the horizon is worth."""
-        return (1.0 if self.alive else self.horizon) * self.survival
+        return GOALS[self.schema.study.outcome.goal].full(self.horizon) * self.survival
+
+    @property
+    def terminal(self) -> float:
+        """The share of that which comes only at the horizon."""
+        return GOALS[self.schema.study.outcome.goal].terminal
+
+    @cached_property
+    def reward(self) -> dict[str, float]:
+        """The columns that count, and their weights."""
+        return {name: weight for name, weight in self.schema.study.outcome.reward.items() if weight}
+
+    @property
+    def tapered(self) -> bool:
+        """Whether all that is still to gain falls to 0 with the time left."""
+        return not (self.terminal or self.reward)
 
     @property
     def event(self) -> str:
@@ -41,26 +52,28 @@ class Estimand:
         return event_name(self.schema.study.outcome)
 
     @property
-    def bounds(self) -> tuple[float, float]:
-        """The least and the most that a patient can gain. A reward that is not 0 or 1 has no bounds."""
-        reward = {name: weight for name, weight in self.schema.study.outcome.reward.items() if weight}
-        if not all(self.schema.column(name).binary for name in reward):
-            return -np.inf, np.inf
-        return sum(min(w, 0.0) for w in reward.values()), self.full + sum(
-            max(w, 0.0) for w in reward.values()
-        )
-
-    @property
     def binary(self) -> bool:
         """Whether the goal is a single yes or no."""
-        parts = self.survival + sum(map(bool, self.schema.study.outcome.reward.values()))
-        return parts == 1 and (self.alive or not self.survival) and np.isfinite(self.bounds[1])
+        single = self.survival + len(self.reward) == 1
+        return single and (self.terminal == 1 or not self.survival) and np.isfinite(self.bounds[1])
+
+    @property
+    def bounds(self) -> tuple[float, float]:
+        """The least and the most that a patient can gain. A reward that is not 0 or 1 has no bounds."""
+        if not all(self.schema.column(name).binary for name in self.reward):
+            return -np.inf, np.inf
+        weights = np.array([*self.reward.values(), self.full])
+        return float(weights.clip(max=0).sum()), float(weights.clip(min=0).sum())
+
+    def of(self, mean_survival: Floats, alive: Floats | Bools | float) -> Floats:
+        """What survival is worth, from the time lived up to the horizon and from being alive at it."""
+        return (
+            1 - self.terminal
+        ) * self.full / self.horizon * mean_survival + self.terminal * self.full * alive
 
     def earned(self, time: Floats, event: Bools) -> Floats:
-        """What survival is worth, for follow-up that ended in the event or passed the horizon."""
-        if self.alive:
-            return 1.0 * ~(event & (time <= self.horizon))
-        return np.minimum(time, self.full)
+        """The same for follow-up that ended in the event or passed the horizon."""
+        return self.of(np.minimum(time, self.horizon), ~(event & (time <= self.horizon)))
 
     def left(self, start: Floats) -> Floats:
         """The share of the horizon still to come."""
@@ -68,31 +81,23 @@ class Estimand:
 
     def ceiling(self, start: Floats) -> Floats:
         """The most that survival can still add."""
-        return self.full * (np.ones(len(start)) if self.alive else self.left(start))
+        return self.of(self.horizon * self.left(start), 1.0)
 
-    def received(self, values: Floats, stage: int) -> Floats:
-        """The part of the reward that is already on record at a stage."""
-        known = self.schema.stages[stage].history if stage >= 0 else ()
-        total = np.zeros(len(values))
-        for name, weight in self.schema.study.outcome.reward.items():
-            if name in known and (column := self.schema.column(name)).kind == "numeric":
-                total += weight * np.nan_to_num(values[:, self.schema.index[column.name]])
-        return total
+    def stake(self, start: Floats) -> Floats:
+        """What a learner's shares are shares of: the most still to gain or, with a reward, 1."""
+        return np.ones(len(start)) if self.reward else np.maximum(self.ceiling(start), LEAST_LEFT * self.full)
+
+    def moot(self, start: Floats) -> Bools:
+        """A decision taken after the horizon can change a reward, but not survival up to it."""
+        return (start >= self.horizon) & (not self.reward)
 
     def secured(self, values: Floats, stage: int, start: Floats) -> Floats:
         """What a patient has for certain at the start of a stage. Q-models learn only the rest."""
-        return self.full - self.ceiling(start) + self.received(values, stage)
-
-    def starts(self, values: Floats, stage: int) -> Floats:
-        """When a stage begins for patients who have come to it, from their histories."""
-        start = np.zeros(len(values))
-        if not self.survival:
-            return start
-        for k, (known, settings) in enumerate(zip(self.schema.stages, self.schema.study.stages, strict=True)):
-            reached = (k == stage) | ~np.isnan(values[:, self.schema.index[known.decision]]) & (k < stage)
-            time = values[:, self.schema.index[known.time]] if known.time else settings.landmark or 0.0
-            start = np.where(reached, np.fmax(start, time), start)
-        return start
+        total = self.full - self.ceiling(start)
+        for name, weight in self.reward.items():
+            if stage >= 0 and name in self.schema.stages[stage].history:
+                total += weight * np.nan_to_num(values[:, self.schema.index[name]])
+        return total
 
 
 @dataclass(frozen=True)

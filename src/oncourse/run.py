@@ -151,8 +151,6 @@ def _save_patients(cohort: Cohort, policy: Policy, folder: Path) -> None:
 def _open_patients(policy: Policy, result: dict[str, Any], folder: Path) -> Cohort | None:
     if not (folder / "cohort.safetensors").exists():
         return None
-    ids, arrays = (
-        np.array(storage.read_json(folder / "ids.json"), object),
-        storage.read_arrays(folder / "cohort.safetensors"),
-    )
+    ids = np.array(storage.read_json(folder / "ids.json"), object)
+    arrays: dict[str, Any] = storage.read_arrays(folder / "cohort.safetensors")
     return Cohort(policy.schema, ids, **arrays, notes=tuple(result["notes"]))

@@ -118,3 +118,27 @@ def test_a_column_for_one_cause_cannot_hide_the_other_deaths(load, table):
     with pytest.raises(oncourse.InputError, match=r"'cancer_death'.*whom 'dead' shows to have died"):
         load(table, event={"column": "cancer_death"})
     assert describe(load(table, event={"column": "cancer_death", "censored": [0]}))["event"] == "the event"
+
+
+@pytest.mark.parametrize("event", ["pca_death", "dod", "death_melanoma"])
+@pytest.mark.parametrize("witness", ["dead", "alive", "other_death", "cause_of_death"])
+def test_other_deaths_are_found_under_any_name(load, table, event, witness):
+    status = table["status"]
+    shown = {"dead": status > 0, "alive": status == 0, "other_death": 1 * (status == 2)}
+    shown["cause_of_death"] = status.map({1: "tumour", 2: "heart"})
+    table = table.drop(columns="status").assign(**{event: 1 * (status == 1)})
+    with pytest.raises(oncourse.InputError, match=f"whom '{witness}' shows to have died"):
+        load(table.assign(**{witness: shown[witness]}), event={"column": event})
+    assert describe(load(table, event={"column": event}))["event"] == "the event"
+
+
+def test_a_death_is_not_censored_by_its_wording_or_by_recode(load, table):
+    table = table.assign(
+        status=table["status"].map({0: "alive", 1: "dead", 2: "censored - died of other cause"})
+    )
+    with pytest.raises(oncourse.InputError, match="is neither the event"):
+        load(table, outcome=outcome(**{"is": ["dead"]}))
+    table["status"] = table["status"].str.removeprefix("censored - ")
+    recode = {"status": {"recode": {"dead": "dead", "*": "alive"}}}
+    with pytest.raises(oncourse.InputError, match="recode turns this death"):
+        load(table, outcome=outcome(**{"is": ["dead"]}), columns=recode)

@@ -141,3 +141,30 @@ def test_the_stanford_transplants_and_myeloid_name_their_dates():
     study["stage"] = [{"decision": "trt", "covariates": ["sex", "crtime"]}]
     with pytest.raises(oncourse.InputError, match=r"'crtime'.*happened during follow-up"):
         oncourse.load(study, data=myeloid)
+
+
+def test_two_treatments_with_different_waits_are_refused(load, patients):
+    rng, table = np.random.default_rng(0), patients(1000)
+    surgery = rng.random(1000) < 0.5
+    table["a"], table["start"] = (
+        np.where(surgery, "surgery", "radiation"),
+        rng.uniform(0, 1, 1000) + 5 * surgery,
+    )
+    with pytest.raises(oncourse.InputError, match="column 'start': those given 'surgery' waited longer"):
+        load(table[table["start"] < table["months"]])
+    table["start"] = rng.uniform(0, 6, 1000)
+    assert load(table[table["start"] < table["months"]])
+
+
+@pytest.mark.parametrize(("name", "factor"), [("years_to_surgery", 1 / 12), ("SurgeryDay", 30.4375)])
+def test_a_start_named_in_another_unit_is_converted(load, ever_treated, name, factor):
+    table = ever_treated(400)
+    expected = load(table, stage={"started": "op", "landmark": 3}).action
+    table[name] = table.pop("op") * factor
+    np.testing.assert_array_equal(load(table, stage={"started": name, "landmark": 3}).action, expected)
+
+
+def test_a_new_patient_who_has_begun_has_no_decision_left(load, ever_treated):
+    policy = oncourse.learn(load(ever_treated(400), stage={"started": "op", "landmark": 3}), "bj", 0)
+    with pytest.raises(oncourse.InputError, match="treatment has begun"):
+        policy.recommend(pd.DataFrame({"x": [0.0], "op": [2.0]}))

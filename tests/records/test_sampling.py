@@ -124,3 +124,14 @@ def test_a_bad_weight_or_cluster_names_its_patient(load, column, cell, message):
     table.loc[2, column] = cell
     with pytest.raises(oncourse.InputError, match=f"column '{column}', row 3: .*{message}"):
         load(table, outcome=REWARD, data={"weight": "w", "cluster": "hospital"})
+
+
+def test_weights_and_clusters_are_never_dropped_in_silence(load):
+    table = hospitals(10, 20, 0).assign(sampling_weight=np.tile([1, 3], 100))
+    with pytest.raises(oncourse.InputError, match='weight = "sampling_weight"'):
+        load(table, outcome=REWARD, data={"cluster": "hospital"})
+    run = oncourse.fit(
+        load(table, outcome=REWARD, data={"cluster": "hospital", "weight": False}), "linear", 0
+    )
+    with pytest.raises(oncourse.InputError, match="no column 'hospital', which is the study's cluster"):
+        run.evaluate(hospitals(10, 20, 1).drop(columns="hospital"))

@@ -1,10 +1,10 @@
-"""The grid in `Outlook.expect`, against integrals over known laws."""
+"""The grid in `RestrictedMean.expect`, against integrals over known laws."""
 
 import numpy as np
 import pytest
 from scipy import integrate, stats
 
-from oncourse.survival.restricted_mean import Future, Regressors, RestrictedMean, fit_cause
+from oncourse.survival.restricted_mean import Future, RestrictedMean, fit_cause
 
 DEATH, PROGRESS = stats.lognorm(0.8, scale=0.7), stats.lognorm(0.5, scale=0.15)
 
@@ -12,7 +12,7 @@ DEATH, PROGRESS = stats.lognorm(0.8, scale=0.7), stats.lognorm(0.5, scale=0.15)
 def exit_of(distribution):
     log_time = np.log(distribution.ppf((np.arange(20_000) + 0.5) / 20_000))
     return fit_cause(
-        Regressors(np.zeros((20_000, 0)), np.zeros(0)), log_time, np.ones(20_000, bool), np.ones((1, 20_000))
+        np.zeros((20_000, 0)), np.zeros(0), log_time, np.ones(20_000, bool), np.ones((1, 20_000))
     )
 
 
@@ -21,7 +21,7 @@ def exit_of(distribution):
 def test_competing_exits_are_integrated_to_half_a_percent(since, alive):
     left, columns = 0.9, (np.zeros((1, 0)),) * 3
     future = Future(np.array([[0.2, -0.1]]), np.array([0.5]), tapered=not alive)
-    restricted_mean = RestrictedMean(exit_of(DEATH), exit_of(PROGRESS), future, alive)
+    restricted_mean = RestrictedMean((exit_of(DEATH), exit_of(PROGRESS)), future, alive)
 
     def staying(t):
         return DEATH.sf(t) * PROGRESS.sf(t)

@@ -111,6 +111,7 @@ def check(study: Annotated[Path, typer.Argument(help="The study file.")]) -> Non
 
 def _show_outcome(cohort: "Cohort", facts: dict[str, Any]) -> None:
     from oncourse.estimand import Words
+    from oncourse.goals import GOALS
 
     study, follow_up = cohort.schema.study, facts["follow_up"]
     title = f"{study.title}: " if study.title else ""
@@ -122,12 +123,7 @@ def _show_outcome(cohort: "Cohort", facts: dict[str, Any]) -> None:
     if follow_up:
         words = Words(facts["event"])
         horizon = f"{facts['horizon']:.4g} {facts['unit']}".strip()
-        goals.insert(
-            0,
-            f"mean {words.time} up to {horizon}"
-            if facts["goal"] == "mean_survival"
-            else f"being {words.alive} at {horizon}",
-        )
+        goals.insert(0, GOALS[facts["goal"]].phrase.format(words=words, horizon=horizon))
     output.print(f"Goal: {' + '.join(goals)}")
     if follow_up:
         median = "not reached" if follow_up["median"] is None else f"{follow_up['median']:.4g}"

@@ -4,10 +4,11 @@ import numpy as np
 
 from oncourse.arrays import Bools, Floats
 from oncourse.cohort.reader import Reader
+from oncourse.cohort.study import Outcome
 from oncourse.errors import InputError
 from oncourse.tables.dates import DAYS, date
 from oncourse.tables.numbers import number, to_floats
-from oncourse.tables.spelling import fold
+from oncourse.tables.spelling import fold, named
 
 SAME_TIME = 1e-6
 """Two times are one if they differ by less than this share, as they may after single precision."""
@@ -69,6 +70,26 @@ def read_time(reader: Reader, name: str) -> tuple[Floats, bool]:
     if name != origin:
         reader.notes.append(f"The dates in {name!r} were counted in {unit}s from {origin!r}.")
     return times, True
+
+
+def read_start(reader: Reader, name: str) -> Floats:
+    """When treatment began. Such a column is often counted in another unit than follow-up, and named so."""
+    times, dated = read_time(reader, name)
+    if not dated and (factor := unit_factor(reader.study.outcome, name)) != 1:
+        reader.notes.append(
+            f"The times in {name!r} were converted to the unit of follow-up, going by its name."
+        )
+        return times * factor
+    return times
+
+
+def unit_factor(outcome: Outcome, name: str) -> float:
+    """From the unit that a column's name gives to the outcome's. 1 unless both are known."""
+    own, wanted = (
+        [unit for unit in DAYS if named(each or "", f"{unit}s?")]
+        for each in (name, outcome.unit or outcome.time)
+    )
+    return DAYS[own[0]] / DAYS[wanted[0]] if len(own) == len(wanted) == 1 else 1.0
 
 
 def read_follow_up(reader: Reader) -> tuple[Floats, bool]:

@@ -12,14 +12,18 @@ from oncourse.cohort.reader import Reader, patients
 from oncourse.cohort.study import Event, Outcome
 from oncourse.errors import InputError, suggest
 from oncourse.tables.numbers import number
-from oncourse.tables.spelling import fold, key, locate, named, truth
+from oncourse.tables.spelling import fold, key, locate, named, truth, words_of
 
 DEATH = "death"
 DEAD = re.compile(r"(dead|died|deceased|death|expired)(?![a-z]).*|dod|doc|dooc")
 ALIVE = re.compile(r"(alive|living|censor(ed)?|lost|ltfu|withdr[ae]wn?|emigrated|moved)(?![a-z]).*|ned|awd")
 DEATH_NAMES = r"dead|death|deaths|died|deceased|vital|mortality|os|overall survival"
-_ONE_CAUSE = r"specific|cancer|disease|tumou?r|related|dss|css|cv|cardi\w+|prostate|breast"
-_OTHER_EVENTS = r"recur\w*|relaps\w*|progress\w*|fail\w*|free|pfs|dfs|rfs|efs|transplant\w*|or"
+_NEUTRAL = (
+    r"status|event|flag|ind|indicator|cens\w*|any|all|causes?|of|or|is|alive|overall|survival|patient|yn|y|n|code|"
+    r"date|dt|at|last|follow|up|fu|\d+"
+)
+"""Beside a word for death, any other word in a name may stand for one cause."""
+_OTHER_EVENTS = r"recur\w*|relaps\w*|progress\w*|fail\w*|free|pfs|dfs|rfs|efs|transplant\w*|specific|dss|css"
 
 
 class Ending(IntEnum):
@@ -53,6 +57,9 @@ def read_events(reader: Reader) -> tuple[Bools, Bools | None]:
     endings = [declared.get(index, Ending.CENSORED) for index in range(len(levels))]
     ending = np.array([*endings, Ending.CENSORED])[level]
     _describe(reader, name, levels, endings, np.bincount(ending, minlength=len(Ending)).tolist())
+    _refuse_recoded_deaths(
+        reader, name, np.isin(level, [j for j, text in enumerate(levels) if plainly_censored(text)])
+    )
     if not (event.competing or event.censored):
         _refuse_hidden_deaths(reader, event, ending == Ending.CENSORED)
     return ending != Ending.CENSORED, ending == Ending.COMPETING if event.competing else None
@@ -72,6 +79,8 @@ def has_ended(reader: Reader) -> Bools:
 
 
 def plainly_censored(text: str) -> bool:
+    if named(text, r"dead|death|died|deceased|expired"):
+        return False
     return ALIVE.fullmatch(fold(text)) is not None or key(text) in {"0", "no", "none", "no event"}
 
 
@@ -83,12 +92,20 @@ def event_name(outcome: Outcome) -> str:
         return DEATH if fold(event.name) == DEATH else event.name
     codes = [*(text.strip("* ") for text in event.values), *event.competing]
     words = [text for text in codes if text and number(text) is None and truth(text) is None]
-    names = f"{event.column} {outcome.time}"
-    deadly = all(DEAD.fullmatch(fold(text)) for text in words) if words else named(names, DEATH_NAMES)
-    partial = named(names, _OTHER_EVENTS) or (named(names, _ONE_CAUSE) and not event.competing)
-    if deadly and not partial and all(plainly_censored(text.strip("* ") or "0") for text in event.censored):
+    if words:
+        deadly = all(DEAD.fullmatch(fold(text)) for text in words)
+    elif named(event.column, DEATH_NAMES):
+        deadly = bool(event.competing) or _all_causes(event.column)
+    else:
+        deadly = _all_causes(event.column) and named(outcome.time, DEATH_NAMES)
+    declared = all(plainly_censored(text.strip("* ") or "0") for text in event.censored)
+    if deadly and declared and not named(f"{event.column} {outcome.time}", _OTHER_EVENTS):
         return DEATH
     return "any event" if event.competing else "the event"
+
+
+def _all_causes(name: str) -> bool:
+    return all(named(word, f"{DEATH_NAMES}|{_NEUTRAL}") for word in words_of(name))
 
 
 def _ending(event: Event, text: str) -> Ending | None:
@@ -125,10 +142,12 @@ def _declared(reader: Reader, event: Event, levels: tuple[str, ...]) -> dict[int
 def _objection(event: Event, levels: tuple[str, ...], declared: dict[int, Ending], index: int) -> str:
     text = levels[index]
     if index in declared:
-        wrong = declared[index] != Ending.CENSORED and ALIVE.fullmatch(fold(text))
+        wrong = declared[index] != Ending.CENSORED and ALIVE.fullmatch(fold(text)) and plainly_censored(text)
         return "cannot be the event. Under `is`, list the values that mean death." if wrong else ""
     others = sum(declared.get(each) != Ending.EVENT for each in range(len(levels))) + ("" in event.censored)
-    if plainly_censored(text) or (others == 1 and not DEAD.fullmatch(fold(text))):
+    if plainly_censored(text) or (
+        others == 1 and not named(text, DEATH_NAMES) and not DEAD.fullmatch(fold(text))
+    ):
         return ""
     listed = text if number(text) else f'"{text}"'
     return (
@@ -159,23 +178,47 @@ def _describe(
         )
 
 
+def _refuse_recoded_deaths(reader: Reader, name: str, alive: Bools) -> None:
+    if reader.settings(name).recode:
+        cells = reader.cells(name, known=True, recoded=False)
+        if (
+            hidden := alive & cells.spread([bool(DEAD.fullmatch(fold(text))) for text in cells.texts], False)
+        ).any():
+            cause = "recode turns this death into a patient who is alive. Give it a value of its own, and list that "
+            reader.refuse(name, hidden, f"{cause}under competing or censored in the outcome's event.")
+
+
 def _refuse_hidden_deaths(reader: Reader, event: Event, censored: Bools) -> None:
     """A yes or no for death from one cause hides the other deaths among the censored."""
-    if not named(event.column, _ONE_CAUSE) or named(event.column, _OTHER_EVENTS):
+    table = reader.table
+    # A column such as death_by_5_years comes with its own follow-up, and later deaths are rightly not in it.
+    if named(event.column, r"\d\w*|within") or censored.all():
         return
-    for name in reader.table.headers:
-        if named(name, f"{DEATH_NAMES}|status") and reader.table.headers.count(name) == 1:
-            cells = Reader(reader.table, reader.study).cells(name, known=True)
-            if len(cells.texts) > 20:
-                continue
-            dead = cells.spread(
-                [bool(DEAD.fullmatch(fold(text)) or truth(text)) for text in cells.texts], False
+    for name in table.headers:
+        if name == table.find(reader.source(event.column)) or table.headers.count(name) > 1:
+            continue
+        if not named(name, f"{DEATH_NAMES}|status|alive") or named(name, _OTHER_EVENTS + "|date|dt"):
+            continue
+        cells = Reader(table, reader.study).cells(name, known=True)
+        if len(cells.texts) > 20:
+            continue
+        if named(name, "cause") and not all(truth(text) is not None for text in cells.texts):
+            said = [not plainly_censored(text) for text in cells.texts]
+        else:
+            yes = not named(name, "alive") if named(name, f"{DEATH_NAMES}|alive") else None
+            said = [
+                bool(DEAD.fullmatch(fold(text))) or (yes is not None and truth(text) is yes)
+                for text in cells.texts
+            ]
+        dead = cells.spread(said, False)
+        share, other = dead[~censored].mean(), named(name, "other|non|competing")
+        if (share > 0.98 or (other and share < 0.02)) and 0 < (
+            hidden := dead & censored
+        ).sum() < censored.sum():
+            reader.refuse(
+                event.column,
+                int(hidden.argmax()),
+                f"this counts as censored for {patients(hidden.sum())} whom {name!r} shows to have died. Take "
+                "as the event a column for death from any cause, or one with each cause, and declare the "
+                "others as competing. To censor them all the same, list this value under censored.",
             )
-            if dead[~censored].mean() > 0.98 and not dead.all() and (hidden := dead & censored).any():
-                reader.refuse(
-                    event.column,
-                    int(hidden.argmax()),
-                    f"this counts as censored for {patients(hidden.sum())} whom {name!r} shows to have died. "
-                    f"Take {name!r} as the event, or a column with each cause and declare the others as "
-                    "competing. To censor other deaths all the same, list that value under censored.",
-                )

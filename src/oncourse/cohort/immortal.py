@@ -1,5 +1,6 @@
 """Signs of immortal time: an option that only those who lived long enough could be recorded as having had."""
 
+import re
 from collections.abc import Iterator
 
 import numpy as np
@@ -12,12 +13,16 @@ from oncourse.cohort.reader import Reader
 from oncourse.cohort.survey import Survey
 from oncourse.errors import InputError
 from oncourse.tables.dates import DAYS, date
-from oncourse.tables.spelling import fold, named
+from oncourse.tables.spelling import fold, named, words_of
 
 TIME_NAMES = r"\w*time|\w*date|dt|when|wait\w*|delay|start\w*|beg[aiu]n\w*|(day|week|month|year)s?"
 _BEGINNING = r"start\w*|beg[aiu]n\w*|initi\w*|first"
-NO_BEGINNING = r"end\w*|stop\w*|last|complet\w*|remov\w*|duration|length|total|dose\w*|cycles?|fractions?"
+NO_BEGINNING = (
+    r"end\w*|stop\w*|last|complet\w*|remov\w*|duration|length|total|"
+    r"dose\w*|cycles?|fractions?|min|minutes|hours?|hrs|stay|los|hospital|icu"
+)
 _UNTREATED = r"no|none|not|never|0|false|untreated|control|placebo|obs|observation|watch\w*|surveillance"
+_USUALLY_LATE = r"ever|transplant\w*|salvage|rescue|cross ?over|subsequent"
 FEWEST = 5
 NEGLIGIBLE = 0.1
 """A wait is harmless if the share who die during it is under this many times 1 / √n, a share's rough error."""
@@ -40,7 +45,7 @@ def refuse_immortal_time(survey: Survey, cohort: Cohort) -> None:
             continue
         signs = [_decided_at_the_end(cohort, k)]
         if not settings.allocations:
-            signs += [_own_dates(survey, k), _no_early_events(cohort, k)]
+            signs += [_own_dates(survey, k), _unequal_waits(survey, k), _no_early_events(cohort, k)]
         for column, sign, started in filter(None, signs):
             where = "refit with" if survey.reader.inherited else "give"
             raise InputError(
@@ -80,13 +85,20 @@ def _decided_at_the_end(cohort: Cohort, k: int) -> Sign:
 def _own_dates(survey: Survey, k: int) -> Sign:
     """Times or dates that some options have and others lack, unless they show that nobody waited."""
     cohort, found = survey.cohort, dict[str, str]()
-    options = cohort.schema.stages[k].options
+    options, negligible = (
+        cohort.schema.stages[k].options,
+        NEGLIGIBLE / np.sqrt((cohort.action[:, k] >= 0).sum()),
+    )
     for name, rows in _filled_by_option(survey, k):
         started = _on_the_clock(survey, name, rows)
         if started is None:
             continue
         own = name == survey.header(cohort.schema.stages[k].time)
-        if own or np.isnan(started).all() or _lost_while_waiting(cohort, k, rows, started):
+        if (
+            own
+            or np.isnan(started).all()
+            or _lost_while_waiting(cohort, k, rows, started).mean() > negligible
+        ):
             found[name] = " or ".join(repr(options[a]) for a in np.unique(cohort.action[rows, k]))
         elif named(name, _BEGINNING):
             return None
@@ -95,6 +107,35 @@ def _own_dates(survey: Survey, k: int) -> Sign:
     first, *others = sorted(found, key=lambda name: not named(name, f"{_BEGINNING}|wait"))
     likewise = f" So is {', '.join(map(repr, others[:5]))}." if others else ""
     return first, f"this is a time or date that only those given {found[first]} have.{likewise}", first
+
+
+def _unequal_waits(survey: Survey, k: int) -> Sign:
+    """A start that everyone has, but that comes later under one option than under another."""
+    cohort, stage = survey.cohort, survey.cohort.schema.stages[k]
+    action, treatment = (
+        cohort.action[:, k],
+        "|".join(map(re.escape, ["treatment", "therapy", *words_of(stage.decision)])),
+    )
+    used = {survey.header(each) for other in cohort.schema.stages for each in (other.time, *other.history)}
+    for name, codes in survey.codes.items():
+        rows = (action >= 0) & (codes >= 0)
+        starts = named(name, f"{_BEGINNING}|wait\\w*|delay") or (
+            named(name, TIME_NAMES) and named(name, treatment)
+        )
+        if name in used or not starts or named(name, NO_BEGINNING) or rows.sum() < 0.5 * (action >= 0).sum():
+            continue
+        if (started := _on_the_clock(survey, name, rows)) is None or np.isnan(started).all():
+            continue
+        lost, options = _lost_while_waiting(cohort, k, rows, started), np.unique(action[rows])
+        means = np.array([lost[action[rows] == option].mean() for option in options])
+        error = lost.std() * np.sqrt(2 / np.bincount(action[rows])[options].min())
+        if np.ptp(means) > max(4 * error, NEGLIGIBLE / np.sqrt(rows.sum())):
+            return (
+                name,
+                f"those given {stage.options[options[means.argmax()]]!r} waited longer than others.",
+                name,
+            )
+    return None
 
 
 def _filled_by_option(survey: Survey, k: int) -> Iterator[tuple[str, Bools]]:
@@ -137,7 +178,7 @@ def _on_the_clock(survey: Survey, name: str, rows: Bools) -> Floats | None:
             if not (origin and unit):
                 return unplaced
             return (reader.days(name, cells) - reader.days(origin, reader.cells(origin), serial=True)) / unit
-        values = learn_column(reader, name, "covariate", numeric=True)[1]
+        values = learn_column(reader, name, "covariate", numeric=True)[1] * clock.unit_factor(outcome, name)
     except InputError:
         return unplaced if dated else None
     within = np.mean(values > end * (1 + clock.SAME_TIME)) <= 0.02
@@ -154,12 +195,12 @@ def within_follow_up(values: Floats, end: Floats) -> bool:
     return bool(by_chance >= 8 and beyond <= 0.02 * by_chance and np.nanmin(values) >= 0)
 
 
-def _lost_while_waiting(cohort: Cohort, k: int, rows: Bools, started: Floats) -> bool:
+def _lost_while_waiting(cohort: Cohort, k: int, rows: Bools, started: Floats) -> Floats:
+    """For each of the rows, the share of all patients who had the event during such a wait."""
     decided = cohort.action[:, k] >= 0
     lengths = np.sort((cohort.time - cohort.start[:, k])[decided & cohort.event])
     waits = np.nan_to_num(started - cohort.start[rows, k])
-    share = np.searchsorted(lengths, waits * (1 - clock.SAME_TIME)).mean() / decided.sum()
-    return bool(share > NEGLIGIBLE / np.sqrt(decided.sum()))
+    return np.asarray(np.searchsorted(lengths, waits * (1 - clock.SAME_TIME)) / decided.sum())
 
 
 def _no_early_events(cohort: Cohort, k: int) -> Sign:
@@ -187,7 +228,14 @@ def _no_early_events(cohort: Cohort, k: int) -> Sign:
         variance = expected * (1 - expected) + 1e-12
         trend = np.log(ranks) - np.average(np.log(ranks), weights=variance)
         last = slice(len(times) // 3, None)
-        if trend @ (own - expected) < TREND * np.sqrt(trend**2 @ variance):
+        rise = trend @ (own - expected) / np.sqrt(trend**2 @ variance + 1e-12)
+        if named(stage.decision, _USUALLY_LATE) and len(parts) == 1 and not stage.time and rise > TREND / 2:
+            return (
+                stage.decision,
+                f"such a treatment is often awaited, and events under {name!r} came late.",
+                _ANY_COLUMN,
+            )
+        if rise < TREND:
             continue
         # A wait leaves neither hazards that go on to cross, nor a large benefit that lasts.
         crossing = (own - share)[last].sum() > 2.5 * np.sqrt((share * (1 - share))[last].sum())

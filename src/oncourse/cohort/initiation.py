@@ -18,7 +18,7 @@ def with_landmarks(reader: Reader, schema: Schema, values: Floats, time: Floats,
     for k, (stage, each) in enumerate(zip(schema.stages, schema.study.stages, strict=True)):
         if each.started is None:
             continue
-        decision, started = values[:, schema.index[stage.decision]], clock.read_time(reader, each.started)[0]
+        decision, started = values[:, schema.index[stage.decision]], clock.read_start(reader, each.started)
         # Registries give the untreated a blank, the end of follow-up, or 0.
         never = ~(started < time * (1 - clock.SAME_TIME))
         idle = [
@@ -27,6 +27,9 @@ def with_landmarks(reader: Reader, schema: Schema, values: Floats, time: Floats,
             if (given := decision == index).any()
             and (never[given].mean() > 0.9 or (started[given] == 0).all())
         ]
+        if len(np.unique(started[beyond := started > time * (1 + clock.SAME_TIME)])) > 1:
+            cause = "treatment starts after the end of follow-up. Give it as started on the outcome's clock."
+            reader.refuse(each.started, beyond, cause)
         if len(idle) > 1 or never.all():
             raise InputError(
                 f"{reader.table.name}, column {each.started!r} gives no start for {' or '.join(map(repr, idle))}. "
@@ -52,7 +55,7 @@ def as_of_landmarks(reader: Reader, schema: Schema, values: Floats, time: Floats
     for k, (stage, settings) in enumerate(zip(schema.stages, schema.study.stages, strict=True)):
         if (name := settings.started) is None:
             continue
-        decision, started = values[:, schema.index[stage.decision]], clock.read_time(reader, name)[0]
+        decision, started = values[:, schema.index[stage.decision]], clock.read_start(reader, name)
         untreated = stage.options.index(stage.untreated) if stage.untreated else -1
         treated = ~np.isnan(decision) & (decision != untreated)
         faults = (

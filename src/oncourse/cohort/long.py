@@ -82,7 +82,7 @@ def widen(reader: Reader, sources: Sources) -> Table:
     others = [
         study.data.id,
         study.data.cluster or None,
-        study.data.weight,
+        study.data.weight or None,
         *(name for name in table.headers if named(name, SITE)),
         study.outcome.start,
         *study.outcome.columns,

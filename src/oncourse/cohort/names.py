@@ -62,7 +62,7 @@ def expanded(study: Study, table: Table) -> Study:
     """The study with its patterns, and the names of its blocks, replaced by the columns they stand for."""
     headers = [*table.headers, *(name for name, settings in study.columns.items() if settings.source)]
     outcome = study.outcome
-    taken = [study.data.id, study.data.stage, study.data.weight, outcome.start, *outcome.columns]
+    taken = [study.data.id, study.data.stage, study.data.weight or None, outcome.start, *outcome.columns]
     taken += [name for stage in study.stages for name in (stage.decision, stage.time, stage.started)]
     reserved = {table.find(name) or name for name in taken if name}
 

@@ -1,6 +1,7 @@
 """Checked patient histories, as arrays."""
 
-from dataclasses import dataclass, fields, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -28,7 +29,7 @@ class Patients:
 
     def take(self, rows: Ints | Bools | slice) -> Self:
         """The same record for some of the patients."""
-        held = {field.name: getattr(self, field.name) for field in fields(self)}
+        held = {each.name: getattr(self, each.name) for each in fields(self)}
         parts: dict[str, Any] = {name: a[rows] for name, a in held.items() if isinstance(a, np.ndarray)}
         return replace(self, **parts)
 
@@ -64,6 +65,8 @@ class Cohort(Patients):
     cluster: Ints | None = None
     """A number for each group of dependent patients."""
     sampling_weight: Floats | None = None
+    estimators: Mapping[str, Any] = field(default_factory=dict)
+    """The user's own nuisance models, by role. They go with the cohort into every fold and refit."""
 
     @cached_property
     def weight(self) -> Floats:

@@ -115,7 +115,11 @@ def _settle_decisions(reader: Reader, schema: Schema, values: Floats) -> None:
         if "" in reader.settings(stage.decision).recode and reader.has(stage.decision):
             decision[~reader.cells(stage.decision, known=True, recoded=False).filled() & ~later] = np.nan
         if settings.started and stage.untreated and reader.has(settings.started):
-            initiation.count_as_of_landmark(schema, k, decision, clock.read_time(reader, settings.started)[0])
+            started = clock.read_start(reader, settings.started)
+            if (begun := np.isnan(decision) & (started > 0)).any():
+                cause = f"treatment has begun, yet {stage.decision!r} is blank. Fill that in, or leave this blank."
+                reader.refuse(settings.started, begun, cause)
+            initiation.count_as_of_landmark(schema, k, decision, started)
         later |= ~np.isnan(values[:, schema.index[stage.time or stage.decision]])
 
 
@@ -142,7 +146,7 @@ class _Course:
         self.made, self.passed = np.zeros(shape, dtype=bool), np.zeros(shape, dtype=bool)
         self.eligible = np.zeros(shape, dtype=bool)
         self.stopped_at = np.full(shape[1], shape[0] - 1)
-        now = np.zeros(shape[1])
+        now: Floats = np.zeros(shape[1])
         for k, settings in enumerate(schema.study.stages):
             decision, eligible = self.column(settings.decision), rules.eligible(schema, self.values, k)
             overtaken = eligible & ~self.recorded[k] & self.later[k]
@@ -163,7 +167,7 @@ class _Course:
                         early,
                         f"{settings.decision!r} is dated before the previous decision. Correct it.",
                     )
-                now = np.fmax(now, when)
+                now = schema.entry(self.values, k, now)
 
     def column(self, name: str) -> Floats:
         return self.values[:, self.schema.index[name]]

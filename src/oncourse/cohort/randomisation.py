@@ -1,11 +1,13 @@
 """A randomised stage's stated probabilities: what they are for each patient, and whether the counts bear them out."""
 
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 
 from oncourse.arrays import Floats
 from oncourse.cohort import conditions
+from oncourse.cohort.columns import learn_column
 from oncourse.cohort.features import Encoder
 from oncourse.cohort.patients import Cohort
 from oncourse.cohort.reader import Reader
@@ -14,11 +16,12 @@ from oncourse.cohort.study import ROUNDING, Allocation, StageSettings
 from oncourse.errors import InputError, suggest
 from oncourse.glm.design import Design
 from oncourse.glm.strata import Strata
-from oncourse.tables.spelling import locate
+from oncourse.tables.spelling import locate, named
 
 FALSE_ALARMS = 1e-3
 """At most this share of truly randomised stages are refused."""
 SAMPLE = 50_000
+INBORN = r"^(age|sex|gender|race|ethnicity)$|baseline"
 
 
 def stated(schema: Schema, k: int, values: Floats) -> Floats:
@@ -98,12 +101,20 @@ def _check(reader: Reader, cohort: Cohort, k: int) -> None:
     rows = rows[:: 1 + len(rows) // SAMPLE]
     some, columns = cohort.take(rows), [*stage.history, *(name for case in cases for name in case.columns)]
     encoder = Encoder.fit(schema, some.values, list(dict.fromkeys(columns)))
-    design = Design(encoder.transform(some.values), action[rows], len(stage.options))
+    # Any other column may differ by arm as a result of treatment. These cannot.
+    unused = [name for name in reader.table.headers if named(name, INBORN) and name not in schema.index]
+    table, born = Reader(reader.table.take(rows), schema.study), {}
+    for name in unused:
+        with suppress(InputError):
+            born[name] = np.nan_to_num(learn_column(table, name, "covariate")[1])
+    features = np.column_stack([encoder.transform(some.values), *born.values()])
+    names = [*(schema.columns[source[0]].name for source in encoder.sources), *born]
+    design = Design(features, action[rows], len(stage.options))
     strata = Strata(design, encoder.factors, some.weight, some.units)
     for misfit in strata.misfits(design.given, chance[rows], FALSE_ALARMS)[:1]:
         name, among = "a column", "Overall"
-        if features := strata.features(misfit.stratum):
-            name = schema.columns[encoder.sources[features[0]][0]].name
+        if within := strata.features(misfit.stratum):
+            name = names[within[0]]
             among = f"Within one level or range of {name!r}"
         raise InputError(
             f"{reader.table.name}, column {stage.decision!r} was not randomised with the stated probabilities. "

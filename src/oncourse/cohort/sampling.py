@@ -16,6 +16,9 @@ SITE = (
     r"sites?|cent(re|er)|hosp\w*|clinic|inst|institut\w*|facility|ward|practice|cluster|physician|surgeon|"
     r"doctor|provider|village|school|litter|family|household"
 )
+WEIGHT = r"(sampl\w*|survey|design|inclusion|population) ?(weights?|wt|wgt)|pweight"
+_AREA = r"region|country|district|county|province|trust|network|trial|study|cohort|registry"
+"""With no more groups than options, such a column merely names the option."""
 _NO_SITE = (
     r"ds|disease|tumou?r|primary|cancer|anatom\w*|recur\w*|metast\w*|sub|biopsy|history|stay|days?|type"
 )
@@ -28,15 +31,22 @@ DESIGN_EFFECT = 1.2
 
 
 def with_sampling(reader: Reader, cohort: Cohort) -> Cohort:
-    """Another hospital's table may lack either column, or be all one cluster."""
     data = reader.study.data
-    for name in filter(None, (data.cluster or None, data.weight)):
-        if reader.inherited and not reader.has(name):
-            effect = "all patients count alike" if name == data.weight else "patients count as independent"
-            reader.notes.append(f"The table has no {name!r}, so {effect}.")
-    if data.cluster and reader.has(data.cluster):
+    for word, name in ("cluster", data.cluster), ("weight", data.weight):
+        if name and not reader.has(name):
+            raise InputError(
+                f"{reader.table.name} has no column {name!r}, which is the study's {word}. Add it, with the same "
+                f"value for every patient if they are all {'of one cluster' if word == 'cluster' else 'alike'}."
+            )
+    for name in reader.table.headers if data.weight is None and not reader.inherited else ():
+        if named(name, WEIGHT) and reader.table.column(name).nunique() > 1:
+            raise InputError(
+                f"{reader.table.name}, column {name!r} looks like sampling weights, without which a value can be "
+                f'far off. Add weight = "{name}" under [data] or, if they are none, weight = false.'
+            )
+    if data.cluster:
         cohort = replace(cohort, cluster=_clusters(reader, data.cluster))
-    if data.weight and reader.has(data.weight):
+    if data.weight:
         cohort = replace(cohort, sampling_weight=_weights(reader, data.weight))
     return cohort
 
@@ -90,7 +100,10 @@ def refuse_unnamed_clusters(survey: Survey) -> None:
 
 def _sign(name: str, codes: Ints, action: Ints, outcome: Floats, adjusted: bool) -> str:
     sizes = np.bincount(codes)
-    groups, site = np.count_nonzero(sizes), named(name, SITE) and not named(name, _NO_SITE)
+    groups = np.count_nonzero(sizes)
+    site = (named(name, SITE) or (named(name, _AREA) and groups > len(np.unique(action)))) and not named(
+        name, _NO_SITE
+    )
     if not 2 <= groups <= 0.75 * len(codes) or (groups < 8 and not site):
         return ""
     correlation, evidence = _intraclass(codes, _indicators(action))

@@ -3,8 +3,10 @@
 from functools import cached_property
 from typing import Literal
 
+import numpy as np
 from pydantic import BaseModel, ConfigDict
 
+from oncourse.arrays import Floats
 from oncourse.cohort.study import StageSettings, Study
 
 
@@ -79,6 +81,21 @@ class Schema(BaseModel):
     def known_at(self) -> dict[str, int]:
         """The first stage at which each column is known. A decision is known from the stage after its own."""
         return known_at(self.study)
+
+    def entry(self, values: Floats, k: int, before: Floats) -> Floats:
+        """The one clock: a stage begins at its time or its landmark, and never `before` the last one did."""
+        settings = self.study.stages[k]
+        return np.fmax(
+            before, values[:, self.index[settings.time]] if settings.time else settings.landmark or 0.0
+        )
+
+    def starts(self, values: Floats, stage: int) -> Floats:
+        """When a stage begins for patients who have come to it, from their histories. 0 if survival is no goal."""
+        start = np.zeros(len(values))
+        for k, each in enumerate(self.stages[: stage + 1] if self.horizon is not None else ()):
+            reached = (k == stage) | ~np.isnan(values[:, self.index[each.decision]])
+            start = np.where(reached, self.entry(values, k, start), start)
+        return start
 
     def column(self, name: str) -> Column:
         return self.columns[self.index[name]]

@@ -70,6 +70,11 @@ def refuse_late_subgroups(cohort: Cohort, source: str) -> None:
             named(name, TIME_NAMES) and within_follow_up(values, cohort.time[rows])
         ):
             how = "so its name suggests"
+        elif (
+            study.outcome.time
+            and abs(_correlation(values, np.argsort(np.argsort(cohort.time[rows])) * 1.0)) > 0.7
+        ):
+            how = "it all but gives the length of follow-up"
         elif Strata(design, [], np.ones(len(rows))).misfits(design.given, shares, 1e-3):
             how = f"it differs between the options of {first.decision!r}"
         if how:

@@ -9,7 +9,8 @@ import numpy as np
 from pydantic import BeforeValidator, Discriminator, Field, Tag, field_validator, model_validator
 
 from oncourse import limits
-from oncourse.errors import InputError
+from oncourse.errors import InputError, suggest
+from oncourse.goals import GOALS
 from oncourse.settings import Section, check, read_toml
 
 UNANSWERED = "FILL IN"
@@ -76,8 +77,8 @@ class Data(Section):
     """The column that identifies a patient. Without it, rows are numbered."""
     cluster: str | Literal[False] | None = None
     """The column that groups dependent patients, such as a hospital. `false` vouches that there is none."""
-    weight: str | None = None
-    """The column of sampling weights."""
+    weight: str | Literal[False] | None = None
+    """The column of sampling weights. `false` vouches that there is none."""
     keep: Condition = Field(default_factory=dict)
     """Study the patients who meet all of these."""
     exclude: Condition = Field(default_factory=dict)
@@ -116,9 +117,9 @@ class Data(Section):
     synthetic: bool = False
     """Label the cohort as synthetic in the report."""
 
-    @field_validator("cluster", mode="before")
+    @field_validator("cluster", "weight", mode="before")
     @classmethod
-    def _cluster_is_a_column(cls, given: Any) -> Any:
+    def _one_column(cls, given: Any) -> Any:
         if not (given is None or given is False or isinstance(given, str)):
             raise ValueError("give the name of one column, or false.")
         return given
@@ -266,7 +267,7 @@ class Outcome(Section):
     event: Event | None = None
     horizon: Annotated[float, Field(gt=0)] | None = None
     """Survival counts up to here. By default it is chosen from follow-up."""
-    goal: Literal["mean_survival", "alive_at_horizon"] = "mean_survival"
+    goal: str = Field("mean_survival", json_schema_extra={"enum": [*GOALS]})
     reward: dict[str, float] = Field(default_factory=dict)
     """Columns and their weights. More is better, and yes and no count as 1 and 0."""
     secondary: Names = Field(default_factory=list)
@@ -287,6 +288,8 @@ class Outcome(Section):
 
     @model_validator(mode="after")
     def _complete(self) -> Self:
+        if self.goal not in GOALS:
+            raise ValueError(f"there is no goal {self.goal!r}. {suggest(self.goal, GOALS)}")
         if self.time is not None and self.event is None:
             raise ValueError('a time needs event = { column = "...", is = [the values that mean death] }.')
         if self.time is None:

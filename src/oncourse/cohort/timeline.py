@@ -131,7 +131,7 @@ class Timeline:
         """When each patient came to the stage. NaN where a dated stage has no time."""
         settings = self.schema.study.stages[k]
         if settings.time is None:
-            return np.maximum(self.now, settings.landmark or 0)
+            return self.schema.entry(self.values, k, self.now)
         when, refuse = self._column(settings.time), self.reader.refuse
         if (undated := given & np.isnan(when)).any():
             refuse(
@@ -166,7 +166,7 @@ class Timeline:
                 f"{self.now[row]:g}. Correct it: times run on the outcome's clock, not from the last "
                 "decision.",
             )
-        return np.maximum(when, self.now)
+        return np.where(np.isnan(when), np.nan, self.schema.entry(self.values, k, self.now))
 
     def _explain(self, k: int, blank: Bools, given: Bools, when: Floats) -> None:
         """Deal with those who came to a stage, have no decision there, and were followed further."""

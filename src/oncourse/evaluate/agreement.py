@@ -8,18 +8,18 @@ import pandas as pd
 from oncourse.arrays import Floats, Ints
 from oncourse.cohort import rules
 from oncourse.cohort.patients import Cohort
-from oncourse.evaluate.scores import shares_throughout
+from oncourse.evaluate.scores import Stage, shares_throughout
+from oncourse.evaluate.strategies import Given
 from oncourse.evaluate.subgroups import subgroups
-from oncourse.nuisance.models import Nuisances
 from oncourse.qlearning.policy import Policy
 
 
-def agreement(nuisances: list[Nuisances], choices: Ints) -> dict[str, Any]:
+def agreement(stages: list[Stage], choices: Ints) -> dict[str, Any]:
     """`choices` is (stages, patients), at the recorded histories. Shares are weighted, and counts are not."""
-    cohort, throughout = nuisances[0].segment.cohort, shares_throughout(nuisances, choices)
+    cohort, throughout = stages[0].segment.cohort, shares_throughout(stages, Given(choices))
     weight = cohort.weight
     decided, same = cohort.action.T >= 0, choices == cohort.action.T
-    groups, stages = list(subgroups(cohort)), []
+    groups, described = list(subgroups(cohort)), []
     for k, stage in enumerate(cohort.schema.stages):
         size, given = len(stage.options), cohort.action[:, k]
 
@@ -28,7 +28,7 @@ def agreement(nuisances: list[Nuisances], choices: Ints) -> dict[str, Any]:
             return dict(zip(names, totals / totals.sum(), strict=True))
 
         table = np.bincount(given[decided[k]] * size + choices[k, decided[k]], minlength=size * size)
-        stages.append(
+        described.append(
             {
                 "decision": stage.decision,
                 "label": cohort.schema.column(stage.decision).label,
@@ -54,7 +54,7 @@ def agreement(nuisances: list[Nuisances], choices: Ints) -> dict[str, Any]:
     return {
         "decisions": 1 - np.average(~same, weights=weight * decided),
         "patients": 1 - np.average((~same & decided).any(axis=0), weights=weight * anyone),
-        "stages": stages,
+        "stages": described,
     }
 
 

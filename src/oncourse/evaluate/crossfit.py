@@ -1,7 +1,7 @@
-"""Repeated cross-fitting: each patient is scored by models, and a policy, that never saw them."""
+"""Repeated cross-fitting: each patient is scored by models, and by a policy, that never saw them."""
 
 import math
-from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, fields
 
 import numpy as np
@@ -9,8 +9,8 @@ import numpy as np
 from oncourse.arrays import Floats, Ints
 from oncourse.cohort.patients import Cohort
 from oncourse.evaluate.inference import estimate
-from oncourse.evaluate.rivals import wherever_open
-from oncourse.evaluate.scores import Scores, score
+from oncourse.evaluate.scores import Scores, Stage, score
+from oncourse.evaluate.strategies import Strategy
 from oncourse.nuisance.missing import complete_rewards
 from oncourse.nuisance.models import Nuisances
 from oncourse.nuisance.propensity import Propensity
@@ -32,43 +32,32 @@ FEWEST_IN_PRELUDE = 2
 
 @dataclass(frozen=True)
 class CrossFit:
-    """Policies are in the order: usual care, those learned, those given, then the rivals of `rivals.py`."""
-
-    scores: Floats
-    """(repeats, policies, patients)."""
-    mean: Scores
-    """Averaged over the repeats."""
+    scores: list[Floats]
+    """For each strategy, (repeats, patients)."""
+    means: list[Scores]
+    """For each strategy, averaged over the repeats."""
     folds: int
     recorded: Floats
     """Each patient's chance of a recorded reward."""
-    favourite: tuple[int, ...]
-    """The options that the policy after usual care most often preferred to all others."""
 
 
 @dataclass(frozen=True)
 class _Job:
     cohort: Cohort
     propensities: list[Propensity]
-    learners: list[Learner]
-    given: Ints
-    sequences: list[tuple[int, ...]]
+    strategies: Sequence[Strategy]
     folds: int
     seed: int
 
 
 def cross_fit(
     stages: list[Nuisances],
-    learners: list[Learner],
-    given: Ints,
-    sequences: list[tuple[int, ...]],
+    strategies: Sequence[Strategy],
     seed: int,
     workers: Workers,
     folds: int | None = None,
 ) -> CrossFit:
-    """`given` is (policies, stages, patients): the choices of policies that owe nothing to this cohort.
-
-    Each of `sequences` is valued as a rival: given wherever it is open.
-    """
+    """The folds are drawn until the difference between the first two strategies is steady."""
     cohort = stages[0].segment.cohort
     settings, patients = cohort.schema.study.evaluation, len(cohort)
     count = int(min(folds or settings.folds, patients if cohort.units is None else cohort.units.max() + 1))
@@ -76,18 +65,23 @@ def cross_fit(
     most = max(wanted, min(MOST_REPEATS, MOST_PATIENTS // patients))
     if settings.repeats or count == 1:
         wanted = most = 1 if count == 1 else settings.repeats or 1
-    job = _Job(cohort, [known.propensity for known in stages], learners, given, sequences, count, seed)
-    items: list[tuple[int, int]] = []
-    results: list[tuple[Scores, Floats, tuple[int, ...]]] = []
-    while (done := len(items) // count) < wanted:
-        more = [(repeat, fold) for repeat in range(done, wanted) for fold in range(count)]
-        results += workers.holding(cohort.values.size).map(_fold, job, more, "Evaluating")
-        items += more
-        fit = _gathered(job, items, results)
-        gains = fit.scores[:, 1] - fit.scores[:, 0]
+    job = _Job(cohort, [known.propensity for known in stages], strategies, count, seed)
+    # (repeats, the fields of Scores, strategies, patients)
+    table, recorded = (
+        np.empty((most, len(fields(Scores)), len(strategies), patients)),
+        np.empty((most, patients)),
+    )
+    done = 0
+    while done < wanted:
+        items = [(repeat, fold) for repeat in range(done, wanted) for fold in range(count)]
+        results = workers.holding(cohort.values.size).map(_fold, job, items, "Evaluating")
+        for (repeat, _), (held, scores, chance) in zip(items, results, strict=True):
+            table[repeat][:, :, held], recorded[repeat, held] = scores, chance
+        done, gains = wanted, table[:wanted, 0, 1] - table[:wanted, 0, 0]
         share = seed_deviation(gains, cohort) / (estimate(gains, cohort)["se"] + 1e-300)
-        wanted = min(most, math.ceil(wanted * (share / STEADY) ** 2)) if share > STEADY else wanted
-    return fit
+        wanted = min(most, math.ceil(done * (share / STEADY) ** 2)) if share > STEADY else done
+    means = [Scores(*each) for each in table[:done].mean(axis=0).swapaxes(0, 1)]
+    return CrossFit(list(table[:done, 0].swapaxes(0, 1)), means, count, recorded[:done].mean(axis=0))
 
 
 def seed_deviation(scores: Floats, cohort: Cohort) -> float:
@@ -100,22 +94,6 @@ def seed_deviation(scores: Floats, cohort: Cohort) -> float:
     weighted = scores * cohort.weight / cohort.weight.sum()
     variance = max(weighted.sum(axis=1).var(ddof=1), weighted.var(axis=0, ddof=1).sum())
     return math.sqrt(variance / len(scores))
-
-
-def _gathered(
-    job: _Job, items: list[tuple[int, int]], results: list[tuple[Scores, Floats, tuple[int, ...]]]
-) -> CrossFit:
-    folds = [split(job.cohort, job.folds, [job.seed, repeat]) for repeat in range(items[-1][0] + 1)]
-    shape = len(folds), len(results[0][0].score), len(job.cohort)
-    arrays, recorded = {field.name: np.empty(shape) for field in fields(Scores)}, np.empty(shape[::2])
-    for (repeat, fold), (scores, chance, _) in zip(items, results, strict=True):
-        held = folds[repeat] == fold
-        recorded[repeat, held] = chance
-        for name, array in arrays.items():
-            array[repeat][:, held] = getattr(scores, name)
-    mean = Scores(**{name: array.mean(axis=0) for name, array in arrays.items()})
-    [(favourite, _)] = Counter(each for *_, each in results).most_common(1)
-    return CrossFit(arrays["score"], mean, job.folds, recorded.mean(axis=0), favourite)
 
 
 def choices_of(policy: Policy, cohort: Cohort) -> Ints:
@@ -139,27 +117,27 @@ def split(cohort: Cohort, count: int, seed: list[int]) -> Ints:
     return folds if cohort.units is None else folds[cohort.units]
 
 
-def _fold(job: _Job, item: tuple[int, int]) -> tuple[Scores, Floats, tuple[int, ...]]:
+def stages_for(cohort: Cohort, nuisances: list[Nuisances], reward: Floats, seed: int) -> list[Stage]:
+    """The cohort under `nuisances`. A policy is learned from their patients, and `reward`, when first asked for."""
+    policies: dict[int, Policy] = {}
+
+    def learned(learner: Learner) -> Policy:
+        if id(learner) not in policies:
+            decisions = [known for known in nuisances if known.segment.stage != PRELUDE]
+            policies[id(learner)] = induce(decisions, reward, learner, 0, seed)
+        return policies[id(learner)]
+
+    return [Stage(cohort, known, learned) for known in nuisances]
+
+
+def _fold(job: _Job, item: tuple[int, int]) -> tuple[Ints, Floats, Floats]:
     cohort, held = job.cohort, split(job.cohort, job.folds, [job.seed, item[0]]) == item[1]
     train = held if held.all() else ~held
-    training = cohort.take(train)
-    reward, recorded = complete_rewards(cohort, train)
+    training, (reward, recorded) = cohort.take(train), complete_rewards(cohort, train)
     nuisances = [Nuisances(Segment.of(training, each.stage), each) for each in job.propensities]
-    seed = int(np.random.SeedSequence([job.seed, *item]).generate_state(1)[0])
-    policies = [induce(nuisances, reward[train], learner, 0, seed) for learner in job.learners]
-    learned = [choices_of(policy, cohort)[None] for policy in policies]
-    choices = np.concatenate([np.zeros((1, *job.given.shape[1:]), np.int16), *learned, job.given])
-    rivals, favourite = wherever_open(cohort, nuisances, choices[1], job.sequences)
-    choices = np.concatenate([choices, rivals])
-    # Most rivals are a fixed sequence over again.
-    firsts: dict[bytes, int] = {}
-    same = [firsts.setdefault(row.tobytes() if j else b"", j) for j, row in enumerate(choices)]
-    distinct, place = np.unique(same, return_inverse=True)
-
-    segments = [Segment.of(cohort, known.segment.stage) for known in nuisances]
     if (~training.reached[:, 0]).sum() >= FEWEST_IN_PRELUDE:
-        nuisances = [Nuisances(Segment.of(training, PRELUDE)), *nuisances]
-        segments = [Segment.of(cohort, PRELUDE), *segments]
-    scores = score(segments, nuisances, choices[distinct], reward, train)
-    kept = (getattr(scores, field.name)[:, held][place] for field in fields(Scores))
-    return Scores(*kept), recorded[held], favourite
+        nuisances.insert(0, Nuisances(Segment.of(training, PRELUDE)))
+    seed = int(np.random.SeedSequence([job.seed, *item]).generate_state(1)[0])
+    scores = score(stages_for(cohort, nuisances, reward[train], seed), job.strategies, reward, train)
+    kept = np.array([getattr(scores, field.name)[:, held] for field in fields(Scores)])
+    return np.flatnonzero(held), kept, recorded[held]

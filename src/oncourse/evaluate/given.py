@@ -47,6 +47,9 @@ def choices_by_rule(rule: Any, cohort: Cohort) -> Ints:
         )
     choices = np.zeros(cohort.reached.T.shape, np.int16)
     for k, (stage, part, reached) in enumerate(zip(stages, parts, cohort.reached.T, strict=True)):
+        if isinstance(learned := getattr(part, "policy", part), Policy):
+            choices[k] = choices_by_policy(learned, cohort)[k]
+            continue
         if callable(part):
             known = [name for each in stages[: k + 1] for name in (*each.covariates, *each.history)]
             history = as_frame(cohort.schema, cohort.values[reached], list(dict.fromkeys(known)))

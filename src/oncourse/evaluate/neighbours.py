@@ -8,7 +8,6 @@ from scipy.spatial.distance import cdist
 
 from oncourse.arrays import Floats, Ints
 from oncourse.cohort.patients import Cohort
-from oncourse.estimand import Estimand
 from oncourse.qlearning.policy import Policy
 
 MOST_SEARCHED = 20_000
@@ -78,7 +77,7 @@ class Neighbours:
 
 def _weights(policy: Policy, stage: int, values: Floats, rng: np.random.Generator) -> Floats:
     """By permutation: how far each of three predictions moves when one feature is shuffled."""
-    model, start = policy.models[stage], Estimand(policy.schema).starts(values, stage)
+    model, start = policy.models[stage], policy.schema.starts(values, stage)
     features, shuffle = model.encoder.transform(values), rng.permutation(len(values))
 
     def predict(x: Floats) -> Floats:

@@ -28,7 +28,7 @@ def overlap_of(stages: list[Nuisances]) -> list[dict[str, Any]]:
         is_open = known.propensity.predict(known.segment.values)[1]
         options = []
         for name, option in zip(stage.options, known.rank, strict=True):
-            chance, given = known.chance[:, option], view.design.action == option
+            chance, given = known.propensities[:, option], view.design.action == option
             counts = [np.histogram(chance[rows], BINS, (0, 1))[0].tolist() for rows in (given, ~given)]
             options.append(
                 {

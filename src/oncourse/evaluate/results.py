@@ -8,7 +8,7 @@ import numpy as np
 from oncourse.arrays import Floats
 from oncourse.cohort.patients import Cohort
 from oncourse.cohort.summary import describe
-from oncourse.evaluate.agreement import agreement, compliance
+from oncourse.evaluate.agreement import compliance
 from oncourse.evaluate.crossfit import choices_of
 from oncourse.evaluate.given import choices_by_policy, choices_by_rule, translate
 from oncourse.evaluate.models import describe_models
@@ -54,14 +54,14 @@ def value(
             consulted.reset(token)
         own, stages = learned and policy.trained_on == digest(cohort), stages_of(cohort)
         worth = estimate_value(
-            stages, policy.learner if own else choices, seed, Workers(jobs, cluster), folds
+            stages, choices, policy.learner if own else None, seed, Workers(jobs, cluster), folds
         )
         for each in () if own else asked.values():
             if doubt := _familiarity(each, cohort, new_patients or worth["verdict"] != "better"):
                 worth |= {"verdict": "inconclusive", "doubts": [*worth["doubts"], doubt]}
                 worth["personalising"] = worth["personalising"] and worth["personalising"] | {"better": False}
         result = _about(stages, "evaluation", policy.learner.name if learned else None, seed) | worth
-        result |= {"agreement": agreement(stages, choices), "models": [], "rules": []}
+        result |= {"models": [], "rules": []}
         if learned and policy.schema.columns == cohort.schema.columns:
             result |= {"models": describe_models(cohort, policy), "rules": compliance(cohort, policy, None)}
     return Result(plain(result))
@@ -70,7 +70,7 @@ def value(
 def assess(stages: list[Nuisances], reward: Floats, policy: Policy, seed: int, workers: Workers) -> Result:
     """The results of a policy on its own cohort."""
     cohort, learner, unruled = stages[0].segment.cohort, policy.learner, None
-    worth = estimate_value(stages, learner, seed, workers)
+    worth = estimate_value(stages, choices_of(policy, cohort), learner, seed, workers)
     if cohort.schema.study.rules:
         schema = cohort.schema.model_copy(
             update={"study": cohort.schema.study.model_copy(update={"rules": []})}
@@ -80,7 +80,6 @@ def assess(stages: list[Nuisances], reward: Floats, policy: Policy, seed: int, w
     result |= {
         "settings": learner.model_dump(mode="json"),
         "bootstrap": policy.refits,
-        "agreement": agreement(stages, choices_of(policy, cohort)),
         "models": describe_models(cohort, policy),
         "rules": compliance(cohort, policy, unruled),
     }

@@ -1,51 +1,55 @@
-"""Sequentially doubly robust scores: one number for each patient and policy, whose mean is the value.
+"""Sequentially doubly robust scores: one number for each patient and strategy, whose mean is the value.
 
-Going backwards, with V the model's value of the policy's option and g its chance under usual care,
+Going backwards, with π the strategy's probabilities, d = 1 - Σ π what it leaves to usual care, g the propensities,
+Q the outcome model and V = Σ g(a) Q(a),
 
-    φ_k = V + 1{A = π(H)} / g × (ψ_k - V)
+    φ_k = Σ π(a) Q(a) + π(A) / g(A) × (ψ_k - Q(A)) + d V + d (ψ_k - V)
     ψ_k = Z + ∫ (Z - e(u)) d(1 / G(u))
 
 Z is φ of the patient's next stage, or the outcome, or e(c) for a patient censored at c. e(u) is the
-expected Z of a patient still in the stage at u, and G is the chance of not being censored by then.
+expected Z of a patient still in the stage at u, and G is the censoring survival.
 """
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from oncourse.arrays import Bools, Floats, Ints
+from oncourse.arrays import Bools, Floats
+from oncourse.cohort.patients import Cohort
+from oncourse.evaluate.strategies import Decision, Strategy, UsualCare
 from oncourse.glm.families import Location
 from oncourse.glm.fitting import fit_glm
 from oncourse.glm.terms import Terms, linear_terms
 from oncourse.nuisance.censoring import LEAST_UNCENSORED
-from oncourse.nuisance.imputation import Bases, expect, fit_restricted_mean
 from oncourse.nuisance.models import Nuisances
 from oncourse.nuisance.segment import PRELUDE, Segment
+from oncourse.nuisance.transitions import Transitions
+from oncourse.qlearning.base import Learner
+from oncourse.qlearning.policy import Policy
 from oncourse.survival.buckley_james import solve
 
-USUAL = 0
-"""Usual care is the first policy of every list."""
-# e(u) is constant between this many quantiles of the times of censoring.
 INTEGRAL_STEPS = 10
-# Earlier stages' models are fitted to scores whose weights are capped here, which keeps them steady.
+"""e(u) is constant between this many quantiles of the times of censoring."""
 TRAINING_CAP = 5.0
+"""Earlier stages' models are fitted to scores whose weights are capped here, which keeps them steady."""
 
 
 @dataclass(frozen=True)
 class Scores:
-    """Each is (policies, patients)."""
+    """The last axis of each is the patients."""
 
     score: Floats
     weight: Floats
-    """1 / P(the options given), or 0 for a patient who departed from the policy."""
+    """The product of the stages' ratios, which is 0 for a patient who departed from the strategy."""
     complete: Floats
     """The same over P(not censored), or 0 for a patient who was."""
     departed: Floats
-    """1 for a patient who was given another option than the policy's."""
+    """The chance that the strategy would have given the patient another option."""
     truncated: Floats
     """1 where a weight was capped."""
     unsupported: Floats
-    """Its mean is the share of patients whom the policy would send to an option that is not open."""
+    """Its mean is the share of patients whom the strategy would send to an option that is not open."""
 
 
 def weight_cap(patients: int) -> float:
@@ -53,158 +57,168 @@ def weight_cap(patients: int) -> float:
     return max(20.0, float(np.sqrt(patients) * np.log(patients) / 5))
 
 
-class _Stage:
-    """One segment of the whole cohort, under the models that were fitted to its training patients."""
+class Stage:
+    """One segment of a cohort, under models that were fitted to some of its patients."""
 
-    def __init__(self, segment: Segment, known: Nuisances, choices: Ints, train: Bools) -> None:
-        self.segment, self.known, self.size = segment, known, len(segment.rows)
-        self.everyone = np.append(segment.rows, segment.undecided)
-        self.values = segment.cohort.values[self.everyone] if len(segment.undecided) else segment.values
-        self.start = np.append(segment.start, segment.cohort.start[segment.undecided, segment.stage])
-        self.train, self.action = train[segment.rows], known.rank[segment.action]
-        self.features = known.view().encoder.transform(self.values)
-        self.weight = self.train * segment.cohort.weight[segment.rows]
-        self.steering = known.propensity.encoder.transform(self.values)
-        self.chance, self.open = known.propensity.predict(self.values, self.steering)
-        self.choice = known.rank[choices[:, segment.stage, self.everyone] * (segment.stage != PRELUDE)]
-
-        given = np.maximum(self.chance[np.arange(self.size), self.action], 1e-9)
-        self.factor = (self.choice[:, : self.size] == self.action) / given
-        self.factor[USUAL] = 1.0
-        self.factor /= known.decides(self.features[: self.size])
+    def __init__(self, cohort: Cohort, known: Nuisances, learned: Callable[[Learner], Policy]) -> None:
+        self.segment = segment = Segment.of(cohort, known.segment.stage)
+        self.known, self.size, self.action = known, len(segment.rows), known.rank[segment.action]
+        values = cohort.values[segment.everyone] if len(segment.undecided) else segment.values
+        self.decision, self.features = (
+            Decision(known, segment.everyone, values, learned),
+            known.view().encoder.transform(values),
+        )
         # The grid owes nothing to a patient's own end, or the integral would be no martingale where times are tied.
         times = known.segment.end[known.segment.lost]
-        cuts = (
-            np.quantile(times, np.linspace(0, 1, 2 * INTEGRAL_STEPS + 1), method="lower")
-            if len(times)
-            else np.zeros(2)
+        cuts = np.quantile(
+            times if len(times) else [0], np.linspace(0, 1, 2 * INTEGRAL_STEPS + 1), method="lower"
         )
         edges, first = np.unique(cuts[:-1:2], return_index=True)
         self.middles = cuts[1::2][first]
-        self.grid = np.clip(np.r_[0, edges[1:], np.inf][:, None], segment.start, segment.until)
         self.lost_in = np.where(segment.lost, np.searchsorted(edges[1:], segment.end, side="right"), -1)
-        self.inverse = np.ones(self.grid.shape)
+        grid = np.clip(np.r_[0, edges[1:], np.inf][:, None], segment.start, segment.until)
+        self.inverse = np.ones(grid.shape)
         if len(times):
-            self.inverse = 1 / known.censoring_survival(segment, self.features[: self.size], self.grid)
+            self.inverse = 1 / known.censoring_survival(segment, self.features[: self.size], grid)
 
-    def back(self, target: Floats, score: Floats, reward: Floats, cap: float) -> tuple[Floats, Floats]:
+    def probabilities(self, strategy: Strategy) -> Floats:
+        """(patients, options). The wait for a first decision is alike under every strategy."""
+        return (UsualCare() if self.segment.stage == PRELUDE else strategy).probabilities(self.decision)
+
+    def ratio(self, pi: Floats) -> Floats:
+        """π(A) / g(A) + d for `pi` (..., patients, options), over the chance of not leaving undecided."""
+        return np.asarray(sum(self._parts(pi)) / self.known.decides(self.features[: self.size]))
+
+    def _parts(self, pi: Floats) -> tuple[Floats, Floats]:
+        given = np.arange(self.size), self.segment.action
+        return pi[..., *given] / self.decision.usual[0][given].clip(1e-300), 1 - pi[..., : self.size, :].sum(
+            axis=-1
+        )
+
+    def completed(self, pi: Floats) -> Floats:
+        """With what is left to usual care shared out by the propensities."""
+        return np.asarray(pi + (1 - pi.sum(axis=-1, keepdims=True)) * self.decision.usual[0])
+
+    def back(self, pi: Floats, ratio: Floats, later: Floats, reward: Floats, train: Bools) -> Floats:
         """φ - reward for `everyone`, from the same at each row's next stage.
 
-        It is carried twice: as the `score`, and as the regressions' `target`, whose weights stop at `cap`.
+        It is carried twice, on the first axis: as the regressions' target, whose weights are capped, and as the score.
         """
-        segment, size = self.segment, self.size
-        offset = reward[self.everyone] - segment.goal.secured(self.values, segment.stage, self.start)
-        plug_in = np.zeros((len(self.known.order), len(target), len(self.everyone)))
+        segment, size, (target, score) = self.segment, self.size, later
+        offset = reward[segment.everyone] - segment.estimand.secured(
+            self.decision.values, segment.stage, segment.entered
+        )
+        plug_in = np.zeros((len(self.known.order), len(target), len(offset)))
         terms = linear_terms(np.zeros(0, bool), len(self.known.order))
         if self.known.segment.timed.any():
-            terms = self._through_censoring(target, score, plug_in)
-        q = self._regress(target + offset[:size], plug_in, terms)
-        value = np.take_along_axis(q, self.choice[None], axis=0)[0]
-        value[USUAL] = (q[:, USUAL] * self.chance.T).sum(axis=0)
-        value -= offset
-        steady, exact = value.copy(), value.copy()
-        steady[:, :size] += np.minimum(self.factor, cap) * (target - value[:, :size])
-        exact[:, :size] += self.factor * (score - value[:, :size])
-        return steady, exact
+            terms = self._through_censoring(target, score, plug_in, train[segment.rows])
+        q = self._regress(target + offset[:size], plug_in, terms, train[segment.rows]) - offset
+        by_option, (directed, deferred) = q[self.known.rank], self._parts(pi)
+        values = np.tile(np.einsum("osp,spo->sp", by_option, self.completed(pi)), (2, 1, 1))
+        usual = np.einsum("osp,po->sp", by_option, self.decision.usual[0])[:, :size]
+        given = q[self.action, :, np.arange(size)].T
+        given += deferred / (directed + deferred + 1e-300) * (usual - given)
+        values[0, :, :size] += np.minimum(ratio, 0.0 if train.all() else TRAINING_CAP) * (target - given)
+        values[1, :, :size] += ratio * (score - given)
+        return values
 
-    def _through_censoring(self, target: Floats, score: Floats, plug_in: Floats) -> Terms:
-        """Impute `target`, turn `score` into ψ, fill `plug_in` with the exit models' own Q, and name their terms."""
-        segment, known, goal = self.segment, self.known, self.segment.goal
-        future = segment.future(target)
-        terms = known.death.terms, known.progress.terms, known.future(future[USUAL, self.train])
-        given = Bases.of(terms, self.features[: self.size], self.action)
-        restricted_mean = fit_restricted_mean(segment, given, future, self.weight[None])
+    def _through_censoring(self, target: Floats, score: Floats, plug_in: Floats, train: Bools) -> Terms:
+        """Impute `target`, turn `score` into ψ, fill `plug_in` with the transitions' own Q, and name their terms."""
+        segment, features, start = self.segment, self.features[: self.size], self.segment.entered
+        future, weight = segment.future(target), train * segment.cohort.weight[segment.rows]
+        terms = self.known.transition_terms(future[0, train])
+        model = Transitions.fit(terms, segment, features, self.action, future, weight[None])
         for option, q in enumerate(plug_in):
-            columns = Bases.of(terms, self.features, np.full(len(self.start), option)).columns()
-            q += goal.full * restricted_mean.expect(columns, np.zeros(len(self.start)), goal.left(self.start))
+            q += model.expect(model.columns(self.features, np.full(len(start), option)), start, start)
+            q -= segment.estimand.full - segment.estimand.ceiling(start)
+        death, progress, after = model.columns(features, self.action)
 
-        target[:, segment.lost] = expect(restricted_mean, segment, given, segment.end, segment.lost)
+        def expect(rows: Bools, time: Floats) -> Floats:
+            return model.expect((death[rows], progress[rows], after[rows]), segment.start[rows], time[rows])
+
+        target[:, segment.lost] = expect(segment.lost, segment.end)
         score *= self.inverse[-1] * ~segment.lost
         for j, middle in enumerate(self.middles):
             # dM / G, for the martingale M of censoring.
             change = (self.lost_in == j) * self.inverse[-1] - (self.inverse[j + 1] - self.inverse[j])
-            rows = change != 0
-            score[:, rows] += change[rows] * expect(
-                restricted_mean, segment, given, np.maximum(middle, segment.start), rows
+            score[:, change != 0] += change[change != 0] * expect(
+                change != 0, np.maximum(middle, segment.start)
             )
         return terms[0] + terms[2]
 
-    def _regress(self, target: Floats, plug_in: Floats, terms: Terms) -> Floats:
-        """Q as (options, policies, everyone): the plug-in, and a regression on what it leaves."""
+    def _regress(self, target: Floats, plug_in: Floats, terms: Terms, train: Bools) -> Floats:
+        """Q as (options, strategies, everyone): the plug-in, and a regression on what it leaves."""
         view, features = self.known.view("outcome_formula"), self.features
         design = view.design
         if view.by_formula:
-            features, plug_in = view.encoder.transform(self.values), 0 * plug_in
+            features, plug_in = view.encoder.transform(self.decision.values), 0 * plug_in
         left = target - plug_in[self.action, :, np.arange(self.size)].T
         if view.by_formula:
             terms = linear_terms(design.tailoring, design.options)
         else:
             # Whatever steers treatment is adjusted for too, however weakly it seems to bear on the outcome.
-            propensity = self.known.propensity
-            steering = propensity.model.basis[1:] + design.features.shape[1] * np.array([1, 0, 0, 1, 0, 0])
-            features = np.hstack([features, self.steering])
+            steering = self.known.propensity.basis + features.shape[1] * np.array([1, 0, 0, 1, 0, 0])
+            features = np.hstack([features, self.decision.features])
             terms += Terms(steering, np.ones((len(steering), design.options)), np.ones(len(steering)))
-            terms += fit_glm(design, Location(left[USUAL, self.train], self.known.weight)).terms
-        fit = solve(
-            terms.columns(features[: self.size], self.action), left, None, self.weight, ridge=terms.ridge
-        )
+            terms += fit_glm(design, Location(left[0, train], self.known.weight)).terms
+        weight = train * self.segment.cohort.weight[self.segment.rows]
+        fit = solve(terms.columns(features[: self.size], self.action), left, None, weight, ridge=terms.ridge)
         for option, q in enumerate(plug_in):
             q += fit.coef @ terms.columns(features, np.full(len(features), option)).T + fit.intercept[:, None]
         return plug_in
 
 
-def shares_throughout(nuisances: list[Nuisances], choices: Ints) -> list[Floats]:
-    """Each stage's options, as shares of those who would come to it had the policy been followed from the start.
+def shares_throughout(stages: list[Stage], strategy: Strategy) -> list[Floats]:
+    """Each stage's options, as shares of those who would come to it had the strategy been followed from the start.
 
     Patients who followed it so far stand for the rest, by the inverse of their chance of having done so.
     """
-    cohort, shares = nuisances[0].segment.cohort, []
-    weight, cap = np.ones(len(cohort)), weight_cap(len(cohort))
-    for known in nuisances:
-        segment = known.segment
-        stage = _Stage(segment, known, np.array([choices, choices]), np.ones(len(cohort), bool))
-        totals = np.bincount(stage.choice[-1], (weight * cohort.weight)[stage.everyone], len(known.order))
-        shares.append(totals[known.rank] / (totals.sum() or np.nan))
-        weight[segment.rows] = np.minimum(weight[segment.rows] * stage.factor[-1] * stage.inverse[-1], cap)
+    cohort, shares = stages[0].segment.cohort, []
+    weight = np.ones(len(cohort))
+    for stage in stages:
+        rows, pi = stage.segment.rows, stage.probabilities(strategy)
+        totals = (weight * cohort.weight)[stage.segment.everyone] @ stage.completed(pi)
+        shares.append(totals / (totals.sum() or np.nan))
+        weight[rows] = np.minimum(weight[rows] * stage.ratio(pi) * stage.inverse[-1], weight_cap(len(cohort)))
     return shares
 
 
-def score(
-    segments: list[Segment], nuisances: list[Nuisances], choices: Ints, reward: Floats, train: Bools
-) -> Scores:
-    """Score every patient. Only those outside `train` are cross-fitted.
+def score(stages: list[Stage], strategies: Sequence[Strategy], reward: Floats, train: Bools) -> Scores:
+    """Each as (strategies, patients). Only the patients outside `train` are cross-fitted.
 
-    `choices` is (policies, stages, patients), and `nuisances` are fitted to the `train` patients. If
-    that is everyone, this is the textbook estimator: each regression sees only the later one's fit.
+    If `train` is everyone, this is the textbook estimator: each regression sees only the later one's fit.
+    The outcome models' terms are chosen on the first strategy.
     """
-    cohort, goal = segments[0].cohort, segments[0].goal
-    stages = [
-        _Stage(segment, known, choices, train) for segment, known in zip(segments, nuisances, strict=True)
-    ]
-    shape, cap = (len(choices), len(cohort)), weight_cap(len(cohort))
-    weight, censoring_survival = np.ones(shape), np.ones(len(cohort))
-    departed, truncated, unsupported = np.zeros((3, *shape), np.float32)
-    for stage in stages:
-        segment, rows = stage.segment, stage.segment.rows
-        closed = ~stage.open[np.arange(len(stage.everyone)), stage.choice]
-        closed[USUAL] = False
-        unsupported[:, stage.everyone] += (
-            weight[:, stage.everyone] * closed * (unsupported[:, stage.everyone] == 0)
-        )
-        before = weight[:, rows]
-        after = before * stage.factor
-        departed[:, rows] = after == 0
-        starved = (after > 0) & (stage.inverse[-1] >= 1 / LEAST_UNCENSORED)
-        truncated[:, rows] = np.maximum(truncated[:, rows], (after > cap) | starved)
-        stage.factor = np.minimum(stage.factor, cap / np.maximum(before, 1.0))
-        weight[:, rows], weight[:, segment.undecided] = before * stage.factor, 0.0
-        censoring_survival[rows] *= ~segment.lost * stage.inverse[-1]
+    cohort, estimand = stages[0].segment.cohort, stages[0].segment.estimand
+    # Strategies that come to the same probabilities are scored once.
+    distinct: dict[int, list[Floats]] = {}
+    keys = []
+    for strategy in strategies:
+        tables = [stage.probabilities(strategy) for stage in stages]
+        keys.append(hash(tuple(table.tobytes() for table in tables)))
+        distinct.setdefault(keys[-1], tables)
+    pis = [np.array(tables) for tables in zip(*distinct.values(), strict=True)]
 
-    target = np.tile(goal.earned(cohort.time, cohort.event), (len(choices), 1))
-    total, steadying = target.copy(), 0.0 if train.all() else TRAINING_CAP
-    for stage in reversed(stages):
-        rows, everyone = stage.segment.rows, stage.everyone
-        target[:, everyone], total[:, everyone] = stage.back(
-            target[:, rows], total[:, rows], reward, steadying
-        )
-    return Scores(total + reward, weight, weight * censoring_survival, departed, truncated, unsupported)
+    shape, cap, ratios = (len(distinct), len(cohort)), weight_cap(len(cohort)), []
+    (weight, kept, supported), uncensored = np.ones((3, *shape)), np.ones(len(cohort))
+    truncated, unsupported = np.zeros((2, *shape))
+    for stage, pi in zip(stages, pis, strict=True):
+        segment, rows, ratio = stage.segment, stage.segment.rows, stage.ratio(pi)
+        closed = (pi * ~stage.decision.usual[1]).sum(axis=2)
+        unsupported[:, segment.everyone] += (weight * supported)[:, segment.everyone] * closed
+        supported[:, segment.everyone] *= 1 - closed
+        before = weight[:, rows]
+        starved = (before * ratio > 0) & (stage.inverse[-1] >= 1 / LEAST_UNCENSORED)
+        truncated[:, rows] = np.maximum(truncated[:, rows], (before * ratio > cap) | starved)
+        ratios.append(np.minimum(ratio, cap / np.maximum(before, 1.0)))
+        weight[:, rows], weight[:, segment.undecided] = before * ratios[-1], 0.0
+        kept[:, rows] *= np.minimum(ratio, 1)
+        uncensored[rows] *= ~segment.lost * stage.inverse[-1]
+
+    carried = np.tile(estimand.earned(cohort.time, cohort.event), (2, len(distinct), 1))
+    for stage, pi, ratio in reversed(list(zip(stages, pis, ratios, strict=True))):
+        later = carried[:, :, stage.segment.rows]
+        carried[:, :, stage.segment.everyone] = stage.back(pi, ratio, later, reward, train)
+    place = [list(distinct).index(key) for key in keys]
+    found = carried[1] + reward, weight, weight * uncensored, 1 - kept, truncated, unsupported
+    return Scores(*(each[place] for each in found))

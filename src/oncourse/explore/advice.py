@@ -114,10 +114,10 @@ def advise_one(
 
 def possible(policy: Policy, values: Floats, stage: int) -> tuple[float, float]:
     """The least and the most that the goal can still come to. A reward that is not 0 or 1 has no bounds."""
-    schema, goal = policy.schema, Estimand(policy.schema)
-    start = goal.starts(values, stage)
-    low = float(goal.secured(values, stage, start)[0])
-    high = low + float(goal.ceiling(start)[0])
+    schema, estimand = policy.schema, Estimand(policy.schema)
+    start = schema.starts(values, stage)
+    low = float(estimand.secured(values, stage, start)[0])
+    high = low + float(estimand.ceiling(start)[0])
     for name, weight in schema.study.outcome.reward.items():
         if weight and not schema.column(name).binary:
             return -np.inf, np.inf

@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from oncourse.glm.families import Hazard
 from oncourse.glm.fitting import GLM, fit_glm, fit_terms
 from oncourse.glm.strata import ALPHA, Misfit, Strata
 from oncourse.glm.terms import Terms
+from oncourse.nuisance.custom import PooledClassifier
 
 LEAST_UNCENSORED = 0.05
 """No patient counts for more than 20 through censoring alone."""
@@ -61,6 +62,25 @@ class Censoring:
         """The chance of not being censored from `start` to just before `until`, which is (..., patients)."""
         total = sum(period.log_survival(features, action, start, until) for period in self.periods)
         return np.asarray(np.maximum(np.exp(total), LEAST_UNCENSORED))
+
+
+@dataclass(frozen=True)
+class CustomCensoring:
+    """The same from a user's classifier, which sees the features and the option."""
+
+    classifier: PooledClassifier
+    options: int
+
+    @classmethod
+    def fit(
+        cls, estimator: Any, design: Design, entry: Floats, leave: Floats, lost: Bools, weight: Floats
+    ) -> Self:
+        features = np.hstack([design.features, design.given])
+        return cls(PooledClassifier.of_times(estimator, features, entry, leave, lost, weight), design.options)
+
+    def survival(self, features: Floats, action: Ints, start: Floats, until: Floats) -> Floats:
+        features = np.hstack([features, np.eye(self.options)[action]])
+        return np.maximum(self.classifier.survival(features, start, until), LEAST_UNCENSORED)
 
 
 def _periods(design: Design, strata: Strata, hazard: Hazard, splits: int) -> Iterator[Period]:

@@ -13,10 +13,15 @@ from oncourse.glm.fitting import fit_glm
 from oncourse.glm.multinomial import Multinomial, fit_multinomial
 from oncourse.glm.strata import Strata, UncalibratedError
 from oncourse.nuisance.censoring import LEAST_UNCENSORED
+from oncourse.nuisance.custom import Classifier
 
 
-def fit_share(features: Floats, factors: list[list[int]], cohort: Cohort, happened: Bools) -> Multinomial:
+def fit_share(
+    features: Floats, factors: list[list[int]], cohort: Cohort, happened: Bools, role: str
+) -> Multinomial | Classifier:
     """The chance that something is on record, as the second of two classes."""
+    if estimator := cohort.estimators.get(role):
+        return Classifier.fit(estimator, features, np.eye(2)[1 * happened], cohort.weight)
     strata = Strata(Design(features, np.zeros(len(features), int), 1), factors, cohort.weight, cohort.units)
     return fit_multinomial(strata, np.eye(2)[1 * happened], cohort.weight)
 
@@ -41,7 +46,7 @@ def complete_rewards(cohort: Cohort, train: np.ndarray | slice = slice(None)) ->
     glm = fit_glm(design, Location(reward[train], weight))
     mean = glm.predict(features)[:, 0] + np.average(reward[train] - glm.eta, weights=weight)
     try:
-        recorded = fit_share(features[train], encoder.factors, cohort.take(train), known[train])
+        recorded = fit_share(features[train], encoder.factors, cohort.take(train), known[train], "missing")
     except UncalibratedError:
         raise InputError(
             "No model of whose reward is blank agrees with the counts. Fill in more of it."

@@ -22,7 +22,8 @@ from oncourse.glm.fitting import GLM, fit_glm
 from oncourse.glm.multinomial import Multinomial, fit_linear, fit_multinomial, fit_terms
 from oncourse.glm.strata import Strata, UncalibratedError
 from oncourse.glm.terms import Terms
-from oncourse.nuisance.censoring import LEAST_UNCENSORED, Censoring
+from oncourse.nuisance.censoring import LEAST_UNCENSORED, Censoring, CustomCensoring
+from oncourse.nuisance.custom import Classifier
 from oncourse.nuisance.missing import fit_share
 from oncourse.nuisance.propensity import Propensity, support
 from oncourse.nuisance.segment import PRELUDE, Segment
@@ -64,7 +65,6 @@ class Nuisances:
         self.weight = segment.cohort.weight[segment.rows]
         self.notes: list[str] = []
         self._views: dict[tuple[str | None, str], View] = {}
-        self._future: GLM | None = None
 
     def view(self, key: str | None = None, scaling: Literal["standard", "range"] = "standard") -> View:
         """The whole history, or the terms of the formula that the stage gives under `key`."""
@@ -94,22 +94,29 @@ class Nuisances:
             # Each cluster was one draw of an option.
             weight, patients = weight / np.bincount(units, weight)[units], len(np.unique(units))
         least = np.where(given.sum(axis=0) >= settings.min_patients, settings.min_probability, np.inf)
-        if whole := self.whole:
-            terms, features = whole.model.terms, whole.encoder.transform(segment.values)
-            return replace(
-                whole, model=fit_terms(terms, features, given, weight) if terms else whole.model, least=least
-            )
+        estimator = segment.cohort.estimators.get("propensity")
+        model: Multinomial | Classifier
         if len(cases) == 1 and not (cases[0].columns or cases[0].if_all):
             model = Multinomial(np.zeros((1, 6)), np.zeros((len(self.order), 1)))
+        elif estimator:
+            model = Classifier.fit(estimator, view.design.features, given, weight)
+        elif (whole := self.whole) and isinstance(whole.model, Multinomial) and whole.model.terms:
+            model = fit_terms(whole.model.terms, whole.encoder.transform(segment.values), given, weight)
+            return replace(whole, model=model, least=least)
         else:
             view, model = self._usual_care(given, weight)
         low, high = (support(view.design, side, 0 if cases else patients) for side in (-1, 1))
         return Propensity(self.schema, segment.stage, self.order, view.encoder, model, low, high, least)
 
     @cached_property
-    def chance(self) -> Floats:
+    def propensities(self) -> Floats:
         """(patients, options): the propensity of each option."""
         return self.propensity.predict(self.segment.values)[0]
+
+    @cached_property
+    def propensity_as_written(self) -> Floats:
+        view = self.view("treatment_formula")
+        return self._as_written(view, view.design.given) if view.by_formula else self.propensities
 
     def decides(self, features: Floats) -> Floats:
         """The chance that a patient who comes to the decision is not censored at it."""
@@ -118,12 +125,14 @@ class Nuisances:
         return np.maximum(self._deciding.probabilities(features)[:, 1], LEAST_UNCENSORED)
 
     @cached_property
-    def _deciding(self) -> Multinomial:
+    def _deciding(self) -> Multinomial | Classifier:
         view, segment = self.view(), self.segment
-        everyone = segment.cohort.take(np.append(segment.rows, segment.undecided))
+        everyone = segment.cohort.take(segment.everyone)
         decided = np.arange(len(everyone)) < len(segment.rows)
         with self._calibrating("who took the decision"):
-            return fit_share(view.encoder.transform(everyone.values), view.encoder.factors, everyone, decided)
+            return fit_share(
+                view.encoder.transform(everyone.values), view.encoder.factors, everyone, decided, "censoring"
+            )
 
     @cached_property
     def seen_to_die(self) -> Floats:
@@ -131,15 +140,15 @@ class Nuisances:
         died = self.segment.cohort.event[self.segment.rows]
         view = self.view("censoring_formula")
         if view.by_formula:
-            return self.as_written(view, np.eye(2)[1 * died])[:, 1]
+            return self._as_written(view, np.eye(2)[1 * died])[:, 1].clip(LEAST_UNCENSORED)
         features = np.column_stack([view.design.features, view.design.given[:, 1:]])
         with self._calibrating("who was seen to die"):
             model = fit_share(
-                features, view.encoder.factors, self.segment.cohort.take(self.segment.rows), died
+                features, view.encoder.factors, self.segment.cohort.take(self.segment.rows), died, "censoring"
             )
-        return model.probabilities(features)[:, 1]
+        return model.probabilities(features)[:, 1].clip(LEAST_UNCENSORED)
 
-    def as_written(self, view: View, observed: Floats) -> Floats:
+    def _as_written(self, view: View, observed: Floats) -> Floats:
         """A formula's own fitted probabilities, unchecked, with which `dwols` matches DTRreg.
 
         They shape a policy alone. Positivity and the value never rest on them.
@@ -166,8 +175,12 @@ class Nuisances:
         return self.censoring.survival(features, self.rank[segment.action], segment.start, until)
 
     @cached_property
-    def censoring(self) -> Censoring:
+    def censoring(self) -> Censoring | CustomCensoring:
         segment = self.segment
+        if estimator := segment.cohort.estimators.get("censoring"):
+            return CustomCensoring.fit(
+                estimator, self.view().design, segment.start, segment.until, segment.lost, self.weight
+            )
         with self._calibrating("censoring"):
             return Censoring.fit(self.view().design, self.strata, segment.start, segment.until, segment.lost)
 
@@ -196,21 +209,17 @@ class Nuisances:
     def progress(self) -> GLM:
         return self._lengths(self.segment.progressed)
 
-    def future(self, future: Floats) -> Terms:
-        """Terms for what follows a move to a later stage. The first `future` that is given chooses them."""
+    def transition_terms(self, future: Floats) -> tuple[Terms, Terms, Terms]:
+        """Those of death, of moving on, and of `future`: what follows a move, as a share of the goal."""
         segment = self.segment
-        if self._future is None:
-            weight = 1.0 * segment.moved
-            if not segment.goal.alive and not segment.goal.rewarded:
-                remaining = np.where(segment.moved, segment.left - segment.length, 1.0)
-                future, weight = future / remaining, weight * remaining**2
-            self._future = self._pilot(np.where(segment.moved, future, 0.0), weight)
-        return self._future.terms + self.progress.terms
+        taper = np.where(segment.moved & segment.estimand.tapered, segment.left - segment.length, 1.0)
+        after = self._select(np.where(segment.moved, future / taper, 0.0), segment.moved * taper**2)
+        return self.death.terms, self.progress.terms, after.terms + self.progress.terms
 
     def _lengths(self, event: Bools) -> GLM:
-        return self._pilot(self.segment.log_length, 1.0 * self.segment.timed, event & self.segment.timed)
+        return self._select(self.segment.log_length, 1.0 * self.segment.timed, event & self.segment.timed)
 
-    def _pilot(self, y: Floats, weight: Floats, event: Bools | None = None) -> GLM:
+    def _select(self, y: Floats, weight: Floats, event: Bools | None = None) -> GLM:
         if (weight > 0).sum() < 3:
             y, weight = np.zeros(len(y)), np.ones(len(y))
         return fit_glm(

@@ -9,8 +9,10 @@ from oncourse.arrays import Arrays, Bools, Floats, Ints
 from oncourse.cohort import randomisation
 from oncourse.cohort.features import Encoder
 from oncourse.cohort.schema import Schema
+from oncourse.errors import InputError
 from oncourse.glm.design import Design
 from oncourse.glm.multinomial import Multinomial
+from oncourse.nuisance.custom import UNSAVABLE, Classifier
 
 
 @dataclass(frozen=True)
@@ -21,7 +23,7 @@ class Propensity:
     stage: int
     order: Ints
     encoder: Encoder
-    model: Multinomial
+    model: Multinomial | Classifier
     """It stands wherever the study states no probabilities for a patient."""
     low: Floats
     high: Floats
@@ -47,7 +49,14 @@ class Propensity:
         is_open[stranded, propensity[stranded].argmax(axis=1)] = True
         return propensity, is_open
 
+    @property
+    def basis(self) -> Floats:
+        """The functions of its features that steer treatment, as far as they are known."""
+        return self.model.basis[1:] if isinstance(self.model, Multinomial) else np.zeros((0, 6))
+
     def stored(self) -> Arrays:
+        if isinstance(self.model, Classifier):
+            raise InputError(UNSAVABLE.format("propensity"))
         bounds = {"low": self.low, "high": self.high, "least": self.least}
         return {"atoms": self.model.basis, "coef": self.model.coef, **bounds}
 

@@ -32,27 +32,26 @@ class Segment:
 
     @classmethod
     def of(cls, cohort: Cohort, stage: int) -> "Segment":
-        goal = Estimand(cohort.schema)
+        estimand = Estimand(cohort.schema)
         if stage == PRELUDE:
             rows, undecided = np.flatnonzero(~cohort.reached[:, 0]), np.zeros(0, int)
             action, start = np.zeros(len(rows), int), np.zeros(len(rows))
         else:
-            # A decision taken after the horizon can change a reward, but not survival up to it.
-            counts = cohort.reached[:, stage] & (goal.rewarded | (cohort.start[:, stage] < goal.horizon))
+            counts = cohort.reached[:, stage] & ~estimand.moot(cohort.start[:, stage])
             rows = np.flatnonzero(counts & (cohort.action[:, stage] >= 0))
             undecided = np.flatnonzero(counts & (cohort.action[:, stage] < 0))
             action, start = cohort.action[rows, stage], cohort.start[rows, stage]
         following = np.fmin.reduce(cohort.start[rows, stage + 1 :], axis=1, initial=np.inf)
         progressed = np.isfinite(following)
         end = np.where(progressed, following, cohort.time[rows])
-        if not goal.survival:
+        if not estimand.survival:
             start, end = np.zeros((2, len(rows)))
         return cls(
             cohort, stage, rows, undecided, action, start, end, progressed, cohort.event[rows] & ~progressed
         )
 
     @cached_property
-    def goal(self) -> Estimand:
+    def estimand(self) -> Estimand:
         return Estimand(self.cohort.schema)
 
     @cached_property
@@ -61,21 +60,21 @@ class Segment:
 
     @cached_property
     def length(self) -> Floats:
-        return (self.end - self.start) / self.goal.horizon
+        return (self.end - self.start) / self.estimand.horizon
 
     @cached_property
     def until(self) -> Floats:
         """When the segment ends or, if sooner, the horizon."""
-        return np.maximum(np.minimum(self.end, self.goal.horizon), self.start)
+        return np.maximum(np.minimum(self.end, self.estimand.horizon), self.start)
 
     @cached_property
     def left(self) -> Floats:
-        return self.goal.left(self.start)
+        return self.estimand.left(self.start)
 
     @cached_property
     def lost(self) -> Bools:
         """Censored in this segment, before the horizon."""
-        return ~self.progressed & ~self.died & (self.end < self.goal.horizon) & self.goal.survival
+        return ~self.progressed & ~self.died & (self.end < self.estimand.horizon) & self.estimand.survival
 
     @cached_property
     def moved(self) -> Bools:
@@ -85,7 +84,7 @@ class Segment:
     @cached_property
     def timed(self) -> Bools:
         """Has a length to model. An undated next stage begins at once, and gives none."""
-        return (self.died | (self.length > 0)) & self.goal.survival
+        return (self.died | (self.length > 0)) & self.estimand.survival
 
     @cached_property
     def log_length(self) -> Floats:
@@ -94,12 +93,18 @@ class Segment:
         return np.asarray(np.log(np.maximum(self.length, shortest / 2)))
 
     @cached_property
-    def secured(self) -> Floats:
-        return self.goal.secured(self.values, self.stage, self.start)
+    def everyone(self) -> Ints:
+        """`rows`, and then the undecided."""
+        return np.append(self.rows, self.undecided)
+
+    @cached_property
+    def entered(self) -> Floats:
+        """`start` for `everyone`."""
+        return np.append(self.start, self.cohort.start[self.undecided, self.stage] * self.estimand.survival)
 
     def future(self, total: Floats) -> Floats:
         """What is earned after the segment ends, out of a whole goal of `total`, as a share of the full goal."""
-        return (total + self.goal.ceiling(self.end)) / self.goal.full - 1
+        return (total + self.estimand.ceiling(self.end)) / self.estimand.full - 1
 
 
 def in_canonical_order(cohort: Cohort) -> Cohort:

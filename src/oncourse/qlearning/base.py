@@ -12,12 +12,26 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal
 from pydantic import Field
 
 from oncourse.arrays import Arrays, Bools, Floats, Ints
+from oncourse.estimand import Estimand
 from oncourse.glm.design import Design
+from oncourse.qlearning.link import log_left
 from oncourse.settings import Section
 
 if TYPE_CHECKING:
     from oncourse.cohort.features import Encoder
-    from oncourse.nuisance.models import Nuisances
+    from oncourse.glm.fitting import GLM
+
+
+@dataclass(frozen=True)
+class Lifetimes:
+    """The log of each patient's time to death or censoring, as a share of the horizon."""
+
+    log_time: Floats
+    died: Bools
+    timed: Bools
+    """False where a patient left at once, and so gives no time."""
+    fit: "GLM | None"
+    """The model of them that the transitions already have, if it is on the problem's design."""
 
 
 @dataclass(frozen=True)
@@ -33,19 +47,24 @@ class Problem:
     """(replicates,): all the randomness that a replicate may use."""
     stage: int
     decision: str
-    event: Bools | None = None
-    """Given only when the target is a log time: False where it is censored."""
+    propensity: Floats
+    """(patients, options): the chance of each option under usual care."""
+    usable: Bools
+    """(patients, options): what positivity and the rules leave to each patient."""
+    estimand: Estimand
+    start: Floats
+    """When the stage began for each patient."""
+    censored: Bools
+    """Who was censored in the stage, and so has an imputed target or no weight."""
+    lifetimes: Lifetimes | None = None
+    """Given where only death can end the stage, and survival is the whole goal."""
     first: Arrays | None = None
     """Replicate 0's fit, when these replicates are refits."""
-    usable: Bools | None = None
-    """(patients, options): what overlap and the rules leave to each patient."""
-    nuisances: "Nuisances | None" = None
 
     @property
-    def known(self) -> "Nuisances":
-        """The stage's follow-up and its models of usual care, which the backward induction always gives."""
-        assert self.nuisances is not None
-        return self.nuisances
+    def log_left(self) -> Floats:
+        """The feature that a `relative` learner's `predict` gets."""
+        return log_left(self.estimand.left(self.start))
 
 
 class Learner(Section, ABC):
@@ -66,6 +85,11 @@ class Learner(Section, ABC):
     relative: ClassVar[bool] = False
     """If true, `predict` gets log(time left / horizon) as one more feature, the last. Where the goal is
     survival alone, targets and predictions are then shares of the most that a patient can still gain."""
+
+    as_written: ClassVar[bool] = False
+    """Whether its `propensity` follows a treatment_formula even where the counts contradict that."""
+    yardstick: ClassVar[str | None] = None
+    """A learner to value beside this one, to show what this one gives up."""
 
     future: Literal["regret", "max", "half"] = "regret"
     """What a stage hands back: its own target plus its regret, or the textbook's max Q alone."""

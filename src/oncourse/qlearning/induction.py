@@ -16,7 +16,7 @@ from oncourse.parallel import Workers, one_thread
 from oncourse.qlearning.base import Learner
 from oncourse.qlearning.policy import Policy
 from oncourse.qlearning.provenance import Fingerprints, digest, with_copies_together
-from oncourse.qlearning.pseudo_outcomes import GoalPseudoOutcomes, LogTimePseudoOutcomes, PseudoOutcomes, Step
+from oncourse.qlearning.pseudo_outcomes import GoalPseudoOutcomes, LogTimePseudoOutcomes, Step
 from oncourse.qlearning.registry import resolve
 
 # A larger cohort is resampled m out of n, and the refits' spread is scaled back by √(m / n).
@@ -93,16 +93,14 @@ def induce(
     """Fit replicate 0, from the last stage to the first, and then the refits."""
     bootstrap = learner.refits if bootstrap is None else bootstrap
     fit = _Fit([Step.of(stage, learner) for stage in stages], reward, seed)
-    _backwards(fit, range(1))
+    fit = fit._replace(steps=[step for _, step in _backwards(fit, range(1))])
 
     cohort = stages[0].segment.cohort
     refits, patients = max(bootstrap, learner.votes), len(reward)
     size = max(1, min(learner.chunk, CHUNK_CELLS // patients))
     chunks = [range(first, min(first + size, refits + 1)) for first in range(1, refits + 1, size)]
     parts = (
-        (workers or Workers()).holding(cohort.values.size).map(_backwards, fit, chunks, label)
-        if chunks
-        else []
+        (workers or Workers()).holding(cohort.values.size).map(_refits, fit, chunks, label) if chunks else []
     )
     models = []
     for k, step in enumerate(fit.steps):
@@ -126,7 +124,11 @@ def _resample_size(cohort: Cohort) -> tuple[int, int]:
     return min(units, max(FEWEST_DRAWN, round(units * LARGEST_RESAMPLE / len(cohort)))), units
 
 
-def _backwards(fit: _Fit, replicates: range) -> list[Arrays]:
+def _refits(fit: _Fit, replicates: range) -> list[Arrays]:
+    return [arrays for arrays, _ in _backwards(fit, replicates)]
+
+
+def _backwards(fit: _Fit, replicates: range) -> list[tuple[Arrays, Step]]:
     model, cohort = fit.steps[0].model, fit.steps[0].nuisances.segment.cohort
     weights, seeds = np.tile(cohort.weight, (len(replicates), 1)), np.empty(len(replicates), int)
     drawn, units = _resample_size(cohort)
@@ -136,8 +138,6 @@ def _backwards(fit: _Fit, replicates: range) -> list[Arrays]:
         if replicate:
             counts = np.bincount(random.integers(units, size=drawn), minlength=units)
             weights[place] *= counts if cohort.units is None else counts[cohort.units]
-    on_log_time = model.learner.censoring == "complete" and not Estimand(model.schema).rewarded
-    targets: PseudoOutcomes = (LogTimePseudoOutcomes if on_log_time else GoalPseudoOutcomes)(
-        fit.steps, fit.reward, weights, seeds
-    )
-    return [targets.regress(step) for step in reversed(fit.steps)][::-1]
+    on_log_time = model.learner.censoring == "complete" and not Estimand(model.schema).reward
+    state = (LogTimePseudoOutcomes if on_log_time else GoalPseudoOutcomes)(cohort, fit.reward, weights, seeds)
+    return [state.regress(step) for step in reversed(fit.steps)][::-1]

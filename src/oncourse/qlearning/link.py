@@ -3,18 +3,17 @@
 import numpy as np
 
 from oncourse.arrays import Floats
+from oncourse.estimand import LEAST_LEFT
 
 POINTS = 161
 QUANTILES = 200
-# A decision at or past the horizon is modelled as if this share of it were left.
-LEAST_LEFT = 1e-3
 
 
 def log_left(left: Floats) -> Floats:
     return np.log(np.maximum(left, LEAST_LEFT))
 
 
-def tabulate(residuals: Floats, masses: Floats, alive: bool) -> Floats:
+def tabulate(residuals: Floats, masses: Floats, terminal: float) -> Floats:
     """(2, POINTS): x, and the share of the goal for a patient whose log(time / time left) is x + residual.
 
     `residuals` ascend. The table rises strictly, so it never hides which option is better.
@@ -24,10 +23,8 @@ def tabulate(residuals: Floats, masses: Floats, alive: bool) -> Floats:
     spread = errors.std() + 1e-3
     x = np.concatenate([[-50], np.linspace(-errors[-1] - 3, -errors[0] + spread, POINTS - 2), [50]])
     log_ratio = x[:, None] + errors
-    if alive:
-        share = (0.5 + 0.5 * np.tanh(log_ratio / (0.2 * spread))).mean(axis=1)
-    else:
-        share = np.exp(np.minimum(log_ratio, 0)).mean(axis=1)
+    alive, lived = 0.5 + 0.5 * np.tanh(log_ratio / (0.2 * spread)), np.exp(np.minimum(log_ratio, 0))
+    share = (terminal * alive + (1 - terminal) * lived).mean(axis=1)
     return np.array([x, share + 1e-9 * x])
 
 

@@ -12,7 +12,7 @@ from oncourse.cohort.schema import Schema
 from oncourse.estimand import Estimand
 from oncourse.nuisance.propensity import Propensity
 from oncourse.qlearning.base import Learner
-from oncourse.qlearning.link import LEAST_LEFT, log_left, through
+from oncourse.qlearning.link import log_left, through
 
 # A patient is unlike the cohort beyond this share of a feature's range, past either end of it.
 MARGIN = 0.1
@@ -66,12 +66,11 @@ class StageModel:
 
     def q(self, features: Floats, start: Floats, replicates: slice = slice(None)) -> Floats:
         """The goal still to come, as (replicates, patients, options)."""
-        goal, q = Estimand(self.schema), self.raw(features, start, replicates)
+        q = self.raw(features, start, replicates)
         if self.link is not None:
-            return through(self.link, q, self._log_left(start)) * scale_of_shares(goal, start)[:, None]
-        if self.learner.relative and not goal.rewarded:
-            return q * scale_of_shares(goal, start)[:, None]
-        return q
+            q = through(self.link, q, self._log_left(start))
+        shares = self.learner.relative or self.link is not None
+        return q * Estimand(self.schema).stake(start)[:, None] if shares else q
 
     def _log_left(self, start: Floats) -> Floats:
         return log_left(Estimand(self.schema).left(start))
@@ -102,10 +101,6 @@ class StageModel:
         return cls(
             schema, stage, learner, order, encoder, propensity, summary, under("q."), arrays.get("link")
         )
-
-
-def scale_of_shares(goal: Estimand, start: Floats) -> Floats:
-    return np.maximum(goal.ceiling(start), LEAST_LEFT * goal.full)
 
 
 def summarise(features: Floats) -> Floats:

@@ -93,8 +93,8 @@ class Policy:
         """All replicates at once: use `blocks` for many patients."""
         if (asked := consulted.get()) is not None:
             asked[id(self)] = self
-        model, goal = self.models[stage], Estimand(self.schema)
-        features, start = model.encoder.transform(values), goal.starts(values, stage)
+        model, estimand = self.models[stage], Estimand(self.schema)
+        features, start = model.encoder.transform(values), self.schema.starts(values, stage)
         choices, q = model.choices(values, features), model.q(features, start, replicates)
         usable, refits = choices.usable, q[1:]
         estimate = refits.mean(axis=0) if self.learner.votes else q[0]
@@ -103,15 +103,14 @@ class Policy:
 
         shares = _votes(refits, usable)
         score = np.where(usable, shares if self.learner.votes else estimate, -np.inf)
-        if not goal.rewarded:
-            # Past the horizon no option can change the goal, so usual care stands.
-            late = goal.left(start) == 0
-            score[late] = np.where(usable, choices.chance, -np.inf)[late]
+        # Past the horizon no option can change the goal, so usual care stands.
+        late = estimand.moot(start)
+        score[late] = np.where(usable, choices.chance, -np.inf)[late]
         patients, choice = np.arange(len(values)), score.argmax(axis=1)
         score[patients, choice] = -np.inf
         runner_up = np.where(usable.sum(axis=1) > 1, model.order[score.argmax(axis=1)], -1)
 
-        rank, secured = np.argsort(model.order), goal.secured(values, stage, start)[:, None]
+        rank, secured = np.argsort(model.order), estimand.secured(values, stage, start)[:, None]
         ordered = Choices(choices.chance[:, rank], choices.open[:, rank], choices.allowed[:, rank])
         expected = estimate[:, rank] + secured, refits[:, :, rank] + secured
         return Advice(model.order[choice], runner_up, *expected, shares[patients, choice], ordered)

@@ -2,24 +2,24 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
-from oncourse.arrays import Arrays, Bools, Floats
-from oncourse.glm.terms import linear_terms
-from oncourse.nuisance.censoring import LEAST_UNCENSORED
-from oncourse.nuisance.imputation import Bases, expect, fit_restricted_mean
+from oncourse.arrays import Arrays, Bools, Floats, Ints
+from oncourse.cohort.patients import Cohort
+from oncourse.estimand import Estimand
+from oncourse.glm.design import Design
+from oncourse.glm.terms import Terms, linear_terms
 from oncourse.nuisance.models import Nuisances
-from oncourse.qlearning.base import Learner, Problem
+from oncourse.nuisance.transitions import Transitions
+from oncourse.qlearning.base import Learner, Lifetimes, Problem
 from oncourse.qlearning.link import tabulate
-from oncourse.qlearning.model import StageModel, scale_of_shares, summarise
-from oncourse.survival.restricted_mean import RestrictedMean
+from oncourse.qlearning.model import StageModel, summarise
 
 
-@dataclass
+@dataclass(frozen=True)
 class Step:
-    """All that the replicates share at one stage. Replicate 0 fills in `model`, `bases` and `restricted_mean`."""
+    """All that the replicates share at one stage. Refits also start from replicate 0's fit and transitions."""
 
     nuisances: Nuisances
     model: StageModel
@@ -27,31 +27,44 @@ class Step:
     start: Floats
     usable: Bools
     """These three cover the segment's rows, and then its undecided patients."""
-    bases: Bases | None = None
-    restricted_mean: RestrictedMean | None = None
+    transitions: Transitions | None = None
 
     @classmethod
     def of(cls, nuisances: Nuisances, learner: Learner) -> "Step":
         segment, view = nuisances.segment, nuisances.view("formula", learner.scaling)
-        features, values = view.design.features, segment.values
-        about = segment.cohort.schema, segment.stage, learner, nuisances.order
+        features, about = (
+            view.design.features,
+            (segment.cohort.schema, segment.stage, learner, nuisances.order),
+        )
         model = StageModel(*about, view.encoder, nuisances.propensity, summarise(features), {})
-        if len(segment.undecided):
-            waiting = segment.cohort.values[segment.undecided]
-            features, values = (
-                np.vstack([features, view.encoder.transform(waiting)]),
-                np.vstack([values, waiting]),
-            )
-        start = np.append(segment.start, segment.cohort.start[segment.undecided, segment.stage])
-        return cls(nuisances, model, features, start, model.choices(values, features).usable)
+        values = segment.cohort.values[segment.everyone] if len(segment.undecided) else segment.values
+        features = view.encoder.transform(values) if len(segment.undecided) else features
+        return cls(nuisances, model, features, segment.entered, model.choices(values, features).usable)
 
-    def problem(
-        self, target: Floats, weight: Floats, seeds: np.ndarray, event: Bools | None = None
-    ) -> Problem:
-        known, design = self.nuisances, self.nuisances.view("formula", self.model.learner.scaling).design
-        where = known.segment.stage, known.decision
-        first, usable = self.model.fitted or None, self.usable[: len(design.action)]
-        return Problem(design, target, weight, seeds, *where, event, first, usable, known)
+    def fitted(self, target: Floats, weight: Floats, seeds: Ints) -> tuple[Arrays, "Step"]:
+        """What the learner gives for these replicates, and the step with that in its model."""
+        known, segment, learner = self.nuisances, self.nuisances.segment, self.model.learner
+        design, lifetimes = known.view("formula", learner.scaling).design, None
+        if learner.flexible and not (segment.estimand.reward or segment.progressed.any()):
+            shared = known.death if design is known.view().design else None
+            lifetimes = Lifetimes(segment.log_length, segment.died, segment.timed, shared)
+        problem = Problem(
+            design=design,
+            target=target,
+            weight=weight,
+            seeds=(seeds + 7919 * segment.stage) % 2**31,
+            stage=segment.stage,
+            decision=known.decision,
+            propensity=known.propensity_as_written if learner.as_written else known.propensities,
+            usable=self.usable[: len(segment.rows)],
+            estimand=segment.estimand,
+            start=segment.start,
+            censored=segment.lost,
+            lifetimes=lifetimes,
+            first=self.model.fitted or None,
+        )
+        fitted = learner.fit(problem)
+        return fitted, replace(self, model=replace(self.model, fitted=self.model.fitted | fitted))
 
     def given_and_best(self, q: Floats) -> tuple[Floats, Floats]:
         """Q of the option given, for the segment's rows, and of the best usable one, for all."""
@@ -62,88 +75,61 @@ class Step:
             np.maximum(best, q[:, :, option] + np.where(self.usable[:, option], 0, -np.inf), out=best)
         return given, best
 
-    @cached_property
-    def censoring_weight(self) -> Floats:
-        known, segment = self.nuisances, self.nuisances.segment
-        return ~segment.lost / known.censoring_survival(segment, known.view().design.features, segment.until)
-
-    @cached_property
-    def death_weight(self) -> Floats:
-        """1 / P(seen to die | history) for those who were, at this stage or a later one."""
-        segment = self.nuisances.segment
-        return np.asarray(
-            segment.cohort.event[segment.rows] / np.maximum(self.nuisances.seen_to_die, LEAST_UNCENSORED)
-        )
-
 
 class PseudoOutcomes(ABC):
     """The state of one pass backwards, for some replicates."""
 
-    def __init__(self, steps: list[Step], reward: Floats, weights: Floats, seeds: np.ndarray) -> None:
+    def __init__(self, cohort: Cohort, reward: Floats, weights: Floats, seeds: Ints) -> None:
+        self.cohort, self.estimand = cohort, Estimand(cohort.schema)
         self.reward, self.weights, self.seeds = reward, weights, seeds
-        segment = steps[0].nuisances.segment
-        self.goal, self.cohort, self.learner = segment.goal, segment.cohort, steps[0].model.learner
+        self.total = np.tile(self._observed(), (len(weights), 1))
+        """Each patient's outcome, had all decisions after the stage at hand been the best."""
 
     @abstractmethod
-    def regress(self, step: Step) -> Arrays:
-        """Fit one stage, and hand its value back."""
+    def _observed(self) -> Floats: ...
 
-    def _fit(
-        self, step: Step, target: Floats, weight: Floats, event: Bools | None = None
-    ) -> tuple[Arrays, StageModel]:
-        seeds = (self.seeds + 7919 * step.model.stage) % 2**31
-        fitted = self.learner.fit(step.problem(target, weight, seeds, event))
-        return fitted, replace(step.model, fitted=step.model.fitted | fitted)
+    @abstractmethod
+    def regress(self, step: Step) -> tuple[Arrays, Step]:
+        """Fit one stage, as `Step.fitted` does, and hand its value back."""
 
 
 class GoalPseudoOutcomes(PseudoOutcomes):
     """Regress the goal itself. The censored are imputed or, for `ipcw`, stood in for by the others."""
 
-    def __init__(self, steps: list[Step], reward: Floats, weights: Floats, seeds: np.ndarray) -> None:
-        super().__init__(steps, reward, weights, seeds)
-        # Each patient's whole goal, less the reward, had all decisions after this stage been the best.
-        self.total = np.tile(self.goal.earned(self.cohort.time, self.cohort.event), (len(weights), 1))
+    def _observed(self) -> Floats:
+        return self.estimand.earned(self.cohort.time, self.cohort.event)
 
-    def regress(self, step: Step) -> Arrays:
-        segment, goal, learner = step.nuisances.segment, self.goal, self.learner
-        rows, size = segment.rows, len(segment.rows)
+    def regress(self, step: Step) -> tuple[Arrays, Step]:
+        known, segment, learner = step.nuisances, step.nuisances.segment, step.model.learner
+        rows, size, lost = segment.rows, len(segment.rows), segment.lost
         total, weight = self.total.take(rows, axis=1), self.weights.take(rows, axis=1)
         inflation: Floats | float = 1.0
-        if segment.lost.any() and learner.censoring == "weight":
-            inflation = step.censoring_weight
+        if lost.any() and learner.censoring == "weight":
+            inflation = ~lost / known.censoring_survival(segment, known.view().design.features, segment.until)
             weight = weight * inflation
-        elif segment.lost.any():
-            total[:, segment.lost] = self._impute(step, total, weight)
+        elif lost.any():
+            design = known.view(None if learner.flexible else "formula").design
+            future = segment.future(total)
+            terms = step.transitions or (
+                known.transition_terms(future[0]) if learner.flexible else _linear(design)
+            )
+            model = Transitions.fit(terms, segment, design.features, design.action, future, weight)
+            columns = model.columns(design.features[lost], design.action[lost])
+            total[:, lost], step = (
+                model.expect(columns, segment.start[lost], segment.end[lost]),
+                replace(step, transitions=model),
+            )
 
-        offset = self.reward[rows] - segment.secured
-        target = total + offset
-        unit = scale_of_shares(goal, segment.start) if learner.relative and not goal.rewarded else None
-        fitted, model = self._fit(step, target if unit is None else target / unit, weight)
-        step.model = step.model if step.model.fitted else model
+        values = self.cohort.values[segment.everyone] if len(segment.undecided) else segment.values
+        offset = self.reward[segment.everyone] - self.estimand.secured(values, segment.stage, step.start)
+        target = total + offset[:size]
+        unit = self.estimand.stake(segment.start) if learner.relative else 1.0
+        fitted, step = step.fitted(target / unit, weight, self.seeds)
         if segment.stage > 0:
-            given, best = step.given_and_best(model.q(step.features, step.start))
-            ahead = best[:, :size] + learner.residual_share * inflation * (target - given)
-            self.total[:, rows] = learner.discount * ahead - offset
-            waiting = segment.undecided
-            secured = goal.secured(self.cohort.values[waiting], segment.stage, step.start[size:])
-            self.total[:, waiting] = learner.discount * best[:, size:] + secured - self.reward[waiting]
-        return fitted
-
-    def _impute(self, step: Step, total: Floats, weight: Floats) -> Floats:
-        known, segment = step.nuisances, step.nuisances.segment
-        future = segment.future(total)
-        if step.bases is None:
-            design = known.view(None if self.learner.flexible else "formula").design
-            if self.learner.flexible:
-                terms = known.death.terms, known.progress.terms, known.future(future[0])
-            else:
-                # A light penalty, which fades as events accrue, keeps a stage with few of them finite.
-                size = design.features.shape[1] * design.options
-                terms = (linear_terms(design.tailoring, design.options, size / 4, size / 4),) * 3
-            step.bases = Bases.of(terms, design.features, design.action)
-        restricted_mean = fit_restricted_mean(segment, step.bases, future, weight, step.restricted_mean)
-        step.restricted_mean = step.restricted_mean or restricted_mean
-        return expect(restricted_mean, segment, step.bases, segment.end, segment.lost)
+            given, best = step.given_and_best(step.model.q(step.features, step.start))
+            best[:, :size] += learner.residual_share * inflation * (target - given)
+            self.total[:, segment.everyone] = learner.discount * best - offset
+        return fitted, step
 
 
 class LogTimePseudoOutcomes(PseudoOutcomes):
@@ -152,23 +138,28 @@ class LogTimePseudoOutcomes(PseudoOutcomes):
     Regret multiplies time. The horizon enters only afterwards, when Q is read from the residuals.
     """
 
-    def __init__(self, steps: list[Step], reward: Floats, weights: Floats, seeds: np.ndarray) -> None:
-        super().__init__(steps, reward, weights, seeds)
-        self.time = np.tile(self.cohort.time, (len(weights), 1))
+    def _observed(self) -> Floats:
+        return self.cohort.time
 
-    def regress(self, step: Step) -> Arrays:
-        segment, horizon = step.nuisances.segment, self.goal.horizon
+    def regress(self, step: Step) -> tuple[Arrays, Step]:
+        segment, learner, horizon = step.nuisances.segment, step.model.learner, self.estimand.horizon
         rows = segment.rows
-        remaining = (self.time.take(rows, axis=1) - segment.start) / horizon
+        remaining = (self.total.take(rows, axis=1) - segment.start) / horizon
         target = np.log(np.maximum(remaining, np.exp(segment.log_length)))
-        weight = self.weights.take(rows, axis=1) * step.death_weight
-        fitted, model = self._fit(step, target, weight, self.cohort.event[rows])
-        given, best = step.given_and_best(model.raw(step.features, step.start))
-        if not step.model.fitted:
+        weight = self.weights.take(rows, axis=1) * self.cohort.event[rows] / step.nuisances.seen_to_die
+        fitted, step = step.fitted(target, weight, self.seeds)
+        given, best = step.given_and_best(step.model.raw(step.features, step.start))
+        if step.model.link is None:
             order = np.argsort(residual := target[0] - given[0])
-            step.model = replace(
-                model, link=tabulate(residual[order], weight[0, order] + 1e-12, self.goal.alive)
-            )
-        ahead = best[:, : len(rows)] + self.learner.residual_share * (target - given)
-        self.time[:, rows] = segment.start + self.learner.discount * horizon * np.exp(np.minimum(ahead, 50))
-        return fitted
+            link = tabulate(residual[order], weight[0, order] + 1e-12, self.estimand.terminal)
+            step = replace(step, model=replace(step.model, link=link))
+        ahead = best[:, : len(rows)] + learner.residual_share * (target - given)
+        self.total[:, rows] = segment.start + learner.discount * horizon * np.exp(np.minimum(ahead, 50))
+        return fitted, step
+
+
+def _linear(design: Design) -> tuple[Terms, Terms, Terms]:
+    """Every linear term. A light penalty, which fades as events accrue, keeps a stage with few of them finite."""
+    penalty = design.features.shape[1] * design.options / 4
+    terms = linear_terms(design.tailoring, design.options, penalty, penalty)
+    return terms, terms, terms

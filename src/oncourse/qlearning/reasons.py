@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from oncourse.arrays import Floats
-from oncourse.estimand import Estimand
 from oncourse.qlearning.policy import Advice, Policy
 
 VOTERS = 32
@@ -21,7 +20,7 @@ NOTABLE = 0.1
 def contributions(policy: Policy, stage: int, values: Floats, advice: Advice) -> tuple[list[str], Floats]:
     """Column names, and (patients, columns): what each adds to the gain of the choice over the runner-up."""
     model, schema = policy.models[stage], policy.schema
-    features, start = model.encoder.transform(values), Estimand(schema).starts(values, stage)
+    features, start = model.encoder.transform(values), schema.starts(values, stage)
     blocks = {tuple(block.columns): block.name for block in model.encoder.blocks}
     groups: dict[str, list[int]] = {}
     for feature, source in enumerate(model.encoder.sources):

@@ -77,7 +77,7 @@ def gain_over_runner_up(policy: Policy, advice: Advice) -> Floats:
 
 def caveats(policy: Policy, k: int, values: Floats, advice: Advice, unclear: Bools) -> Iterator[Caveat]:
     schema, model, choices = policy.schema, policy.models[k], advice.choices
-    stage, goal = schema.stages[k], Estimand(schema)
+    stage, estimand = schema.stages[k], Estimand(schema)
     yield Caveat(unclear, "unclear", "The options cannot be told apart.")
     for name, binds in rules.binding(schema, values, k).items():
         yield Caveat(binds, "rule", f"The rule {name!r} applied.")
@@ -87,9 +87,8 @@ def caveats(policy: Policy, k: int, values: Floats, advice: Advice, unclear: Boo
     for option, name in enumerate(stage.options):
         closed = supported & choices.allowed[:, option] & ~choices.open[:, option]
         yield Caveat(closed, "other", f"Option {name!r} was not considered: {never}")
-    if not goal.rewarded:
-        late = goal.left(goal.starts(values, k)) == 0
-        yield Caveat(late, "other", "This decision falls after the horizon, so usual care stands.")
+    late = estimand.moot(schema.starts(values, k))
+    yield Caveat(late, "other", "This decision falls after the horizon, so usual care stands.")
 
     features, sources = model.encoder.transform(values), model.encoder.sources
     outside = (features < model.summary[1]) | (features > model.summary[2])

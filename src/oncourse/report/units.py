@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from oncourse.estimand import Words
+from oncourse.goals import GOALS
 from oncourse.report.wording import decimals, listed, number, signed
 
 Interval = dict[str, Any]
@@ -25,27 +26,20 @@ class Units:
     def of(cls, result: dict[str, Any]) -> Self:
         """The places shown are those that the gain's interval can bear."""
         reward, unit = {k: w for k, w in result["reward"].items() if w}, result["unit"] or "time units"
-        factor, explained, words = 1.0, "", Words(result["event"])
-        if result["goal"] == "reward":
-            level = difference = ""
-            goal = _sum(reward).removeprefix("+ ").removeprefix("1 × ")
-            goal = f"the mean of {goal}"
-        elif result["goal"] == "alive_at_horizon":
-            factor, level, difference = 100, "%", "percentage points"
-            goal = f"{words.share} at {horizon(result)}"
-            if reward:
-                level = difference = "points"
-                goal = f"{goal} {_with(reward)}"
-                explained = (
-                    f"The score is 100 × ({words.alive} {_sum(reward)}), so a point is worth one more patient in 100 "
-                    f"{words.alive} at {horizon(result)}."
-                )
+        factor, explained, level, difference = 1.0, "", "", ""
+        if (chosen := GOALS.get(result["goal"])) is None:
+            goal = f"the mean of {_sum(reward).removeprefix('+ ').removeprefix('1 × ')}"
         else:
-            level = difference = unit
-            goal = f"mean {words.time} over the first {horizon(result)}"
+            names = {"words": Words(result["event"]), "horizon": horizon(result), "unit": unit}
+            goal, counted = chosen.phrase.format(**names), chosen.counted.format(**names)
+            factor, level, difference = (100, "%", "percentage points") if chosen.percent else (1, unit, unit)
             if reward:
-                goal = f"{goal} {_with(reward)}"
-                explained = f"The score is {unit} {words.alive} {_sum(reward)}."
+                goal, explained = f"{goal} {_with(reward)}", f"The score is {counted} {_sum(reward)}."
+            if reward and chosen.percent:
+                level = difference = "points"
+                explained = (
+                    f"The score is 100 × ({counted} {_sum(reward)}), so a point is one more patient in 100."
+                )
         gain = result["value"]["gain"]
         half = factor * ((gain["upper"] or 0) - (gain["lower"] or 0)) / 2
         usual = factor * (result["value"]["usual_care"]["estimate"] or 0)

@@ -9,7 +9,7 @@ from oncourse.arrays import Floats, Ints
 from oncourse.cohort.patients import Cohort
 from oncourse.cohort.schema import Schema
 from oncourse.evaluate.agreement import agreement, compliance
-from oncourse.evaluate.crossfit import choices_of
+from oncourse.evaluate.crossfit import choices_of, stages_for
 from oncourse.evaluate.subgroups import subgroups
 from oncourse.evaluate.twin import with_reward
 from oncourse.evaluate.twin_accuracy import observed
@@ -89,7 +89,9 @@ def try_variant(setup: Setup, variant: Variant) -> dict[str, Any]:
             np.quantile([each[key] for each in members], [0.5, 0.025, 0.975], axis=0), 0, -1
         )
     result["vote"].pop("sequences")
-    result["agreement"] = agreement(stages_of(test), choices_of(policy, test))
+    result["agreement"] = agreement(
+        stages_for(test, stages_of(test), test.reward, 0), choices_of(policy, test)
+    )
     result["rules"] = compliance(test, policy, None)
     return result
 

@@ -6,7 +6,7 @@ of the horizon, counted from the start of the stage.
 """
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Protocol
 
 import numpy as np
 
@@ -20,11 +20,14 @@ STEPS = 24
 TOLERANCE, REFIT_TOLERANCE = 0.05, 0.1
 
 
-class Regressors(NamedTuple):
-    """The columns of a regression, and their ridge penalties."""
+class Cause(Protocol):
+    def tables(self, columns: Floats) -> tuple[Floats, Floats]:
+        """Log time's location (replicates, patients), and the life table of what is left of it.
 
-    columns: Floats
-    ridge: Floats
+        The tables are (replicates, 1 or patients, BINS + 3): the grid's lowest point, its points per unit, and
+        the chance of being beyond each point.
+        """
+        ...
 
 
 @dataclass(frozen=True)
@@ -33,32 +36,27 @@ class CauseSpecific:
 
     coef: Floats
     intercept: Floats
-    distribution: Floats
-    """(replicates, 2 + BINS + 1): the grid's lowest point, its points per unit, and P(e > each point)."""
+    table: Floats
 
-    def location(self, columns: Floats) -> Floats:
-        """(replicates, patients)."""
-        location: Floats = self.coef @ columns.T + self.intercept[:, None]
-        return location
+    def tables(self, columns: Floats) -> tuple[Floats, Floats]:
+        return self.coef @ columns.T + self.intercept[:, None], self.table[:, None]
 
 
 def fit_cause(
-    regressors: Regressors,
+    columns: Floats,
+    ridge: Floats,
     log_length: Floats,
     event: Bools,
     weight: Floats,
-    near: CauseSpecific | None = None,
+    start: Floats | None = None,
 ) -> CauseSpecific:
-    """`near` is a fit to start from."""
+    """`start` is the coefficients of a fit that is near."""
     if not event.any():
-        distribution = np.ones((len(weight), BINS + 3))
         return CauseSpecific(
-            np.zeros((len(weight), len(regressors.ridge))), np.zeros(len(weight)), distribution
+            np.zeros((len(weight), len(ridge))), np.zeros(len(weight)), np.ones((len(weight), BINS + 3))
         )
-    start, tolerance = (None, TOLERANCE) if near is None else (near.coef, REFIT_TOLERANCE)
-    fit = solve(
-        regressors.columns, log_length, event, weight, ridge=regressors.ridge, start=start, tol=tolerance
-    )
+    tolerance = TOLERANCE if start is None else REFIT_TOLERANCE
+    fit = solve(columns, log_length, event, weight, ridge=ridge, start=start, tol=tolerance)
     return CauseSpecific(fit.coef, fit.intercept, _life_tables(log_length - fit.linear, event, weight))
 
 
@@ -75,42 +73,40 @@ class Future:
 
 
 def fit_future(
-    regressors: Regressors, future: Floats, length: Floats, left: Floats, weight: Floats, tapered: bool
+    columns: Floats,
+    ridge: Floats,
+    future: Floats,
+    length: Floats,
+    left: Floats,
+    weight: Floats,
+    tapered: bool,
 ) -> Future:
     """From patients who moved on before the horizon."""
     taper = left - length if tapered else np.ones(len(length))
     share = length / left
-    columns = np.column_stack([regressors.columns, np.sqrt(share), share])
+    columns = np.column_stack([columns, np.sqrt(share), share])
     # Patients with little time left say little about the slope, and their ratios are noisy.
     precision = taper**2 / np.mean(taper**2) if len(taper) else taper
-    fit = solve(
-        columns, future / taper, None, weight * precision, ridge=np.append(regressors.ridge, [0.02, 0.02])
-    )
+    fit = solve(columns, future / taper, None, weight * precision, ridge=np.append(ridge, [0.02, 0.02]))
     return Future(fit.coef, fit.intercept, tapered)
 
 
 @dataclass(frozen=True)
 class RestrictedMean:
-    death: CauseSpecific
-    progress: CauseSpecific
+    causes: tuple[Cause, Cause]
+    """Death, and moving on."""
     future: Future
-    alive: bool
-    """Whether the goal is to be alive at the horizon, and not the time until it."""
+    terminal: float
+    """The share of the goal that comes from being alive at the horizon, and not from the time until it."""
 
     def expect(self, columns: tuple[Floats, Floats, Floats], since: Floats, left: Floats) -> Floats:
         """E[goal from the stage's start | still in it at `since`], as (replicates, patients).
 
         `columns` are those of the three models. `future` may have many replicates where the exits have one.
         """
+        death, progress = (cause.tables(each) for cause, each in zip(self.causes, columns, strict=False))
         stay, moved, root, share = _integrate(
-            self.death.location(columns[0]),
-            self.death.distribution,
-            self.progress.location(columns[1]),
-            self.progress.distribution,
-            since,
-            left,
-            self.alive,
-            self.future.tapered,
+            *death, *progress, since, left, float(self.terminal), self.future.tapered
         )
         coef = self.future.coef
         level = coef[:, :-2] @ columns[2].T + self.future.intercept[:, None]
@@ -163,7 +159,7 @@ def _integrate(
     progress_table: Floats,
     since: Floats,
     left: Floats,
-    alive: bool,
+    terminal: float,
     tapered: bool,
 ) -> Floats:
     """The goal earned within the stage, and the means of taper × (1, v, v²) over moving on."""
@@ -187,14 +183,12 @@ def _integrate(
                 taper * middle / end,
             )
         for replicate in range(replicates):
-            competing = progress_table[replicate, -1] < 1
+            dying = death_table[replicate, i % death_table.shape[1]]
+            moving = progress_table[replicate, i % progress_table.shape[1]]
+            competing = moving[-1] < 1
             for j in range(STEPS + 1):
-                dies[j] = _beyond(death_table[replicate], log_time[j] - death[replicate, i])
-                moves[j] = (
-                    _beyond(progress_table[replicate], log_time[j] - progress[replicate, i])
-                    if competing
-                    else 1.0
-                )
+                dies[j] = _beyond(dying, log_time[j] - death[replicate, i])
+                moves[j] = _beyond(moving, log_time[j] - progress[replicate, i]) if competing else 1.0
             area = moved = root = share = 0.0
             for j in range(STEPS):
                 area += (dies[j] * moves[j] + dies[j + 1] * moves[j + 1]) * (time[j + 1] - time[j])
@@ -202,7 +196,9 @@ def _integrate(
                 moved, root = moved + chance * factors[0, j], root + chance * factors[1, j]
                 share += chance * factors[2, j]
             half = 0.5 / (dies[0] * moves[0])
-            moments[0, replicate, i] = 2 * half * dies[-1] * moves[-1] if alive else time[0] + area * half
+            moments[0, replicate, i] = terminal * 2 * half * dies[-1] * moves[-1] + (1 - terminal) * (
+                time[0] + area * half
+            )
             moments[1, replicate, i], moments[2, replicate, i] = moved * half, root * half
             moments[3, replicate, i] = share * half
     return moments

@@ -41,8 +41,11 @@ def fold(text: str) -> str:
 
 def named(name: str, pattern: str) -> bool:
     """Whether a column's name has one of these words, however its words are joined."""
-    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Za-z])(?=\d)|[\W_]+", " ", name)
-    return re.search(rf"\b({pattern})\b", fold(spaced)) is not None
+    return re.search(rf"\b({pattern})\b", " ".join(words_of(name))) is not None
+
+
+def words_of(name: str) -> list[str]:
+    return fold(re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Za-z])(?=\d)|[\W_]+", " ", name)).split()
 
 
 def key(text: str) -> str:

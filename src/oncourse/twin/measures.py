@@ -70,11 +70,11 @@ def list_measures(schema: Schema, binary: frozenset[str]) -> list[Measure]:
 
 def goal(schema: Schema, measures: list[Measure], expected: dict[str, Floats]) -> Floats:
     """What the policy makes as large as it can, from the other measures."""
-    outcome = schema.study.outcome
+    estimand = Estimand(schema)
     parts = [
-        outcome.reward[m.column] * expected[m.name]
+        estimand.reward[m.column] * expected[m.name]
         for m in measures
-        if m.column in outcome.reward and m.column
+        if m.column and m.column in estimand.reward
     ]
-    total: Floats = np.sum(parts + ([] if schema.horizon is None else [expected[outcome.goal]]), axis=0)
-    return total
+    survival = [estimand.of(expected[MEAN_SURVIVAL], expected[ALIVE])] if estimand.survival else []
+    return np.asarray(np.sum(parts + survival, axis=0))

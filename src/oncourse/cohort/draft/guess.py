@@ -10,6 +10,7 @@ from oncourse.cohort.draft.profile import Profile, profile
 from oncourse.cohort.events import ALIVE, DEAD
 from oncourse.cohort.immortal import NO_BEGINNING, TIME_NAMES, within_follow_up
 from oncourse.cohort.reader import Reader
+from oncourse.cohort.sampling import WEIGHT
 from oncourse.cohort.screening import gives_away
 from oncourse.cohort.study import Outcome, Study
 from oncourse.errors import InputError
@@ -288,6 +289,8 @@ def _objection(draft: Draft, column: Profile, later: list[Profile]) -> str:
         return "empty" if column.distinct == 0 else "the same for everyone"
     if column.named(_PERSONAL) or (column.distinct == rows > 10 and _is_label(column) and _counts_up(column)):
         return "looks like an identifier"
+    if column.named(WEIGHT):
+        return "sampling weights"
     if column.kind == "dates":
         return "a date"
     if draft.time and draft.event and draft.time.kind == "numbers":

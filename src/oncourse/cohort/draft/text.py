@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from oncourse import limits
 from oncourse.cohort.draft.guess import Draft, StageDraft, untreated
 from oncourse.cohort.draft.profile import Profile, near_duplicates, order
-from oncourse.cohort.sampling import SITE
+from oncourse.cohort.sampling import FEWEST_CLUSTERS, SITE, WEIGHT
 from oncourse.cohort.study import UNANSWERED, Data
 
 _OPEN = f'"{UNANSWERED}"'
@@ -65,6 +65,17 @@ def _data(draft: Draft, path: str, data: Data) -> Iterator[str]:
         if not draft.stage_column:
             yield "# If the rows are no stages but, say, two eyes, drop layout and stage, and make id the cluster."
         yield f"stage = {_quoted(draft.stage_column.name) if draft.stage_column else _OPEN}"
+    for column in draft.columns:
+        if column.named(WEIGHT):
+            yield f"weight = {_quoted(column.name)}"
+            break
+    if site := next(
+        (each for each in draft.columns if each.named(SITE) and each.distinct >= FEWEST_CLUSTERS), None
+    ):
+        yield from (
+            "# If patients were treated together in these groups:",
+            f"# cluster = {_quoted(site.name)}",
+        )
     if kind := draft.kind_of_row:
         yield from _comment(
             f"Each patient has a row for each of {', '.join(kind.counts)}. Keep one end point's."

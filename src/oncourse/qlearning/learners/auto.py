@@ -5,7 +5,6 @@ the horizon, the log time that would give the share of the horizon that is lived
 time to death where nothing else can end the stage.
 """
 
-from enum import IntEnum
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 import numpy as np
@@ -13,21 +12,12 @@ import numpy as np
 from oncourse.arrays import Arrays, Floats
 from oncourse.glm.basis import surface
 from oncourse.qlearning.base import Learner, Problem
-from oncourse.qlearning.link import through
+from oncourse.qlearning.learners.scales import Scale, on_goal_scale, parts_of
 
 if TYPE_CHECKING:
     from oncourse.cohort.features import Encoder
 
 MODELS = "sparse and curved", "sparse and linear", "dense and linear", "boosted"
-
-
-class Scale(IntEnum):
-    """The scales. A fit holds arrays named after those that it uses."""
-
-    reward = 0
-    alive = 1
-    share = 2
-    time = 3
 
 
 class Auto(Learner):
@@ -74,13 +64,3 @@ class Boosted(Auto):
 
     name: ClassVar[str] = "bj-boost"
     trust: ClassVar[tuple[float, ...]] = 0.0, 0.0, 0.0, 1.0
-
-
-def parts_of(fitted: Arrays) -> list[Scale]:
-    return [part for part in Scale if fitted["mix"][0, part] > 0]
-
-
-def on_goal_scale(part: Scale, fitted: Arrays, eta: Floats, log_left: Floats) -> Floats:
-    if part in (Scale.share, Scale.time):
-        return through(fitted[f"{part.name}.link"][0], eta, log_left)
-    return 0.5 + 0.5 * np.tanh(eta / 2) if part is Scale.alive else eta

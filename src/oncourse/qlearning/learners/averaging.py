@@ -10,8 +10,8 @@ from oncourse.glm.families import Family, Location, Logit, Restricted, sigmoid
 from oncourse.glm.fitting import fit_glm
 from oncourse.glm.normal import Dictionary
 from oncourse.qlearning.base import Problem
-from oncourse.qlearning.learners.auto import Scale, on_goal_scale, parts_of
-from oncourse.qlearning.link import QUANTILES, log_left, tabulate
+from oncourse.qlearning.learners.scales import Scale, on_goal_scale, parts_of
+from oncourse.qlearning.link import QUANTILES, tabulate
 from oncourse.survival.kaplan_meier import residual_masses
 
 # Log time is the more precise scale where it holds. The share of the goal guards against its failing,
@@ -23,9 +23,9 @@ NEGLIGIBLE = 0.03
 
 
 def first_fit(problem: Problem, trust: Floats) -> Arrays:
-    segment, design = problem.known.segment, problem.design
-    parts = [Scale.reward if segment.goal.rewarded else Scale.alive if segment.goal.alive else Scale.share]
-    if not segment.goal.rewarded and not segment.progressed.any() and segment.died.sum() >= FEWEST_DEATHS:
+    estimand, design = problem.estimand, problem.design
+    parts = [Scale.reward if estimand.reward else Scale.alive if estimand.terminal else Scale.share]
+    if problem.lifetimes and problem.lifetimes.died.sum() >= FEWEST_DEATHS:
         parts.append(Scale.time)
     fitted: Arrays = {"mix": np.eye(len(Scale))[parts[:1]]}
     held_out = []
@@ -34,14 +34,14 @@ def first_fit(problem: Problem, trust: Floats) -> Arrays:
         models = trust * (trust == trust.max()) if part is not parts[-1] else trust
         arrays, eta = _fit_part(problem, part, models, validate=len(parts) > 1)
         fitted |= {f"{part.name}.{name}": array[None] for name, array in arrays.items()}
-        held_out.append(on_goal_scale(part, fitted, eta[None], log_left(segment.left))[0])
+        held_out.append(on_goal_scale(part, fitted, eta[None], problem.log_left)[0])
     if len(parts) > 1:
         mean = (np.mean(held_out, axis=0) * design.given).sum(axis=1)
         variance = np.maximum(mean * (1 - mean), 0.02)
         precision = np.mean(variance) / (np.mean((problem.target[0] - mean) ** 2) + 1e-12) / variance
         prior = np.array([TRUST_IN_SCALES[part] for part in parts])
         mix = stack.average(
-            np.array(held_out), problem.target[0], precision, design.given, problem.known.chance, prior
+            np.array(held_out), problem.target[0], precision, design.given, problem.propensity, prior
         )
         fitted["mix"][0, parts] = _pruned(mix)
     return fitted
@@ -79,13 +79,11 @@ def refit(problem: Problem, first: Arrays) -> Arrays:
 
 
 def _family(problem: Problem, part: Scale, replicate: int, sigma: float = 1.0) -> Family:
-    segment, weight = problem.known.segment, problem.weight[replicate]
-    if not weight.any():
-        weight = problem.known.weight
-    if part is Scale.time:
-        return Location(segment.log_length, weight * segment.timed, segment.died)
+    weight = problem.weight[replicate] + (not problem.weight[replicate].any())
+    if part is Scale.time and (lifetimes := problem.lifetimes):
+        return Location(lifetimes.log_time, weight * lifetimes.timed, lifetimes.died)
     if part is Scale.share:
-        return Restricted(problem.target[replicate], weight, log_left(segment.left), sigma)
+        return Restricted(problem.target[replicate], weight, problem.log_left, sigma)
     if part is Scale.alive:
         return Logit(problem.target[replicate], weight, share=True)
     return Location(problem.target[replicate], weight)
@@ -93,13 +91,13 @@ def _family(problem: Problem, part: Scale, replicate: int, sigma: float = 1.0) -
 
 def _fit_part(problem: Problem, part: Scale, trust: Floats, validate: bool) -> tuple[Arrays, Floats]:
     """One scale's arrays, and its cross-validated linear predictor as (patients, options)."""
-    design, known, seed = problem.design, problem.known, int(problem.seeds[0])
+    design, seed = problem.design, int(problem.seeds[0])
     sigma = 1.0
     if part is Scale.share:
         rough = fit_glm(design, _family(problem, Scale.alive, 0))
         sigma = Restricted.sigma_for(problem.target[0], sigmoid(rough.eta))
     family = _family(problem, part, 0, sigma)
-    glm = known.death if part is Scale.time and design is known.view().design else fit_glm(design, family)
+    glm = (part is Scale.time and problem.lifetimes and problem.lifetimes.fit) or fit_glm(design, family)
     dictionary = Dictionary(glm.offered, design)
     family.reconsider(glm.eta)
     score, information = family.working(glm.eta, glm.used)
@@ -116,7 +114,9 @@ def _fit_part(problem: Problem, part: Scale, trust: Floats, validate: bool) -> t
     if tried.sum() > 1:
         response = weighted / np.maximum(information, 1e-300)
         shares[tried] = _pruned(
-            stack.average(held_out[tried], response, information, design.given, known.chance, trust[tried])
+            stack.average(
+                held_out[tried], response, information, design.given, problem.propensity, trust[tried]
+            )
         )
 
     models = stack.fit_models(dictionary, whole, priors, shares, stack.SWEEPS, seed)
@@ -126,7 +126,7 @@ def _fit_part(problem: Problem, part: Scale, trust: Floats, validate: bool) -> t
     if part is Scale.share:
         distribution = sigma * ndtri((np.arange(QUANTILES) + 0.5) / QUANTILES), np.ones(QUANTILES)
     if part in (Scale.share, Scale.time):
-        arrays["link"] = tabulate(*distribution, known.segment.goal.alive)
+        arrays["link"] = tabulate(*distribution, problem.estimand.terminal)
     return arrays, level + np.tensordot(shares, held_out, 1)
 
 

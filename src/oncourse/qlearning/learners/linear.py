@@ -99,10 +99,9 @@ class Dwols(Linear):
 
     name: ClassVar[str] = "dwols"
     censoring: ClassVar[Literal["impute", "weight", "complete"]] = "complete"
+    as_written: ClassVar[bool] = True
 
     def _weight(self, problem: Problem) -> Floats:
-        known, view = problem.known, problem.known.view("treatment_formula")
-        propensity = known.as_written(view, problem.design.given) if view.by_formula else known.chance
-        inverse = problem.design.given.any(axis=0) / np.maximum(propensity, 1e-6)
+        inverse = problem.design.given.any(axis=0) / np.maximum(problem.propensity, 1e-6)
         balance: Floats = (inverse * problem.design.given).sum(axis=1) / inverse.sum(axis=1)
         return problem.weight * balance

@@ -8,6 +8,7 @@ from pydantic import Field
 from oncourse.arrays import Arrays, Floats
 from oncourse.errors import InputError
 from oncourse.glm.terms import Terms, linear_terms
+from oncourse.nuisance.custom import fit_weighted, seeded
 from oncourse.qlearning.base import Learner, Problem
 from oncourse.settings import check
 
@@ -35,20 +36,14 @@ class Regressor(Learner):
         return check(cls, {**settings, "estimator": estimator}, "The [learner] settings")
 
     def fit(self, problem: Problem) -> Arrays:
-        from sklearn.base import clone
-
         design = problem.design
         columns = _terms(design.tailoring, design.options).columns(design.features, design.action)
         models = np.empty(len(problem.seeds), object)
         for replicate, seed in enumerate(problem.seeds):
-            model = clone(self.estimator)
-            # The seed reaches every nested model that the user left unseeded.
-            unseeded = [k for k, v in model.get_params().items() if k.endswith("random_state") and v is None]
-            model.set_params(**dict.fromkeys(unseeded, int(seed)))
-            # Repeated rows suit regressors that take no weights. Fractions are rounded systematically.
-            ends = np.floor(np.cumsum(problem.weight[replicate]) + 0.5).astype(int)
-            rows = np.repeat(np.arange(len(columns)), np.diff(ends, prepend=0))
-            models[replicate] = model.fit(columns[rows], problem.target[replicate, rows])
+            model = seeded(self.estimator, seed)
+            models[replicate] = fit_weighted(
+                model, columns, problem.target[replicate], problem.weight[replicate]
+            )
         return {"models": models, "tailoring": design.tailoring[None], "options": np.array([design.options])}
 
     def predict(self, fitted: Arrays, features: Floats) -> Floats:

@@ -9,7 +9,6 @@ from oncourse.glm.design import Design
 from oncourse.qlearning.base import Learner, Problem
 from oncourse.qlearning.learners.auto import Auto
 from oncourse.qlearning.learners.tree_search import Node, grow
-from oncourse.qlearning.link import log_left
 
 if TYPE_CHECKING:
     from oncourse.cohort.features import Encoder
@@ -29,16 +28,17 @@ class Tree(Learner):
     name: ClassVar[str] = "tree"
     flexible: ClassVar[bool] = True
     relative: ClassVar[bool] = True
+    yardstick: ClassVar[str | None] = Auto.name
 
     depth: Literal[1, 2, 3] = 2
 
     def fit(self, problem: Problem) -> Arrays:
-        design, segment = problem.design, problem.known.segment
+        design, estimand = problem.design, problem.estimand
         teacher = problem.first or Auto().fit(problem)
-        q = Auto().predict(teacher, np.column_stack([design.features, log_left(segment.left)]))[0]
-        inverse = design.given * np.minimum(1 / np.maximum(problem.known.chance, 1e-9), LARGEST_WEIGHT)
-        stake = np.ones(len(q)) if segment.goal.rewarded or segment.goal.alive else segment.left
-        usable = np.ones(q.shape, bool) if problem.usable is None else problem.usable
+        q = Auto().predict(teacher, np.column_stack([design.features, problem.log_left]))[0]
+        inverse = design.given * np.minimum(1 / np.maximum(problem.propensity, 1e-9), LARGEST_WEIGHT)
+        stake, usable = estimand.stake(problem.start), problem.usable
+        stake = stake if estimand.reward else stake / estimand.full
         feature, threshold = _splits(design, q)
         below = design.features[:, feature] <= threshold
 
