@@ -36,7 +36,8 @@ def describe(model: Model, name: str, arm: Arm) -> dict[str, Any]:
                 "It stands in for the Markov baseline of Guzev and others, and is not their method."
             )
         else:
-            text = f"A network ({arm.design.architecture}) that decides {_every(min(np.diff(arm.hours), default=arm.design.step_hours))}."
+            step = min(np.diff(arm.hours), default=arm.design.step_hours)
+            text = f"A network ({arm.design.architecture}) that decides {_every(step)}."
             if arm.design.advisor:
                 text += f" It corrects the doses of the rule {arm.design.advisor.rule!r}."
         text += f" It reads {_readings(model, arm.sight)}."
