@@ -93,6 +93,19 @@ def test_a_result_prints_its_gain_in_a_few_lines(outcome, factor):
     assert "Verdict: better" in str(result)
 
 
+def test_the_plot_draws_the_values_or_the_curves(run):
+    [axes] = run.plot().axes
+    assert [label.get_text() for label in axes.get_yticklabels()][:2] == ["Policy", "Usual care"]
+    policy = run.result.policy
+    assert [policy.lower, policy.estimate, policy.upper] in [list(line.get_xdata()) for line in axes.lines]
+    assert list(run.plot("survival").axes[0].lines[0].get_ydata()) == run.result["curves"]["policy"]
+
+
+def test_a_reward_has_no_survival_curves():
+    with pytest.raises(oncourse.InputError, match=r"no chart 'survival'\. Choose from 'values'"):
+        oncourse.value(cohort(reward={"score": 1}), "B").plot("survival")
+
+
 def test_doubts_are_printed(run):
     result = oncourse.value(run.cohort, "C")
     assert result.doubts[0] in str(result)

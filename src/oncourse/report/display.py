@@ -4,11 +4,14 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
 from html import escape
-from typing import Any, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 import pandas as pd
 
 from oncourse.errors import InputError, suggest
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 T = TypeVar("T")
 
@@ -35,6 +38,9 @@ class Displayed(dict[str, Any], ABC):
     def summary(self, table: str = "values") -> pd.DataFrame: ...
 
     @abstractmethod
+    def plot(self, chart: str = "values") -> "Figure": ...
+
+    @abstractmethod
     def _brief(self) -> tuple[list[str], pd.DataFrame, list[str]]:
         """The lines above the table, the table's text, and the lines below it."""
 
@@ -57,6 +63,10 @@ class ShownAsResult:
     def summary(self, table: str = "values") -> pd.DataFrame:
         """One of the result's tables."""
         return self.result.summary(table)
+
+    def plot(self, chart: str = "values") -> "Figure":
+        """One of the result's charts."""
+        return self.result.plot(chart)
 
     def __repr__(self) -> str:
         return repr(self.result)

@@ -1,7 +1,7 @@
 """A cohort's result in Python. To add a table, write a function of the result and name it in `TABLES`."""
 
 from collections.abc import Callable
-from typing import Any, Literal, cast
+from typing import TYPE_CHECKING, Any, Literal, cast
 
 import pandas as pd
 
@@ -9,6 +9,9 @@ from oncourse.report import verdict
 from oncourse.report.display import Displayed, Interval, pick
 from oncourse.report.units import Units
 from oncourse.report.wording import count
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 Verdict = Literal["better", "worse", "inconclusive"]
 # The best few fixed sequences are printed. A study may have hundreds.
@@ -48,6 +51,13 @@ class Result(Displayed):
     def summary(self, table: str = "values") -> pd.DataFrame:
         """`values` (the policy, usual care, the gain and each fixed sequence), `subgroups`, `overlap` or `weights`."""
         return pick(TABLES, table, "table")(self)
+
+    def plot(self, chart: str = "values") -> "Figure":
+        """`values`, with their intervals, or `survival` curves where the outcome is a time."""
+        from oncourse.report import cohort_charts
+
+        timed = {"survival": cohort_charts.survival_curves} if self["curves"] else {}
+        return pick({"values": cohort_charts.values, **timed}, chart, "chart")(self)
 
     def _brief(self) -> tuple[list[str], pd.DataFrame, list[str]]:
         units, value = Units.of(self), self["value"]
