@@ -14,6 +14,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 import libsbml
@@ -22,6 +23,7 @@ import pandas as pd
 import roadrunner
 
 from oncourse import dosing
+from oncourse.dosing.model.loading import revise
 
 SAMPLE = 150
 
@@ -138,6 +140,19 @@ def through_the_command(model, runner, scratch, count=500_000, sample=2000):
         print(f"| The command, Parquet to {suffix} | {count:,} | {figures} | |", flush=True)
 
 
+def smooth_time(model, patients):
+    """What a factor in time on one equation costs, as the median of turns taken with the model as it is."""
+    factors = ["1", "(1 + t/1000)", "exp(-t/500)", "(1 + sin(2*pi*t/365)/10)"]
+    equations = model.spec.equations
+    models = [revise(model, equations={**equations, "T_u": f"{it}*{equations['T_u']}"}) for it in factors]
+    turns = np.array(
+        [[cpu(partial(dosing.simulate, it, patients, every=236), 1)[0] for it in models] for _ in range(15)]
+    )
+    print("\n| Factor on growth | Times the cost |\n| --- | --- |")
+    for factor, ratio in list(zip(factors, np.median(turns / turns[:, :1], axis=0), strict=True))[1:]:
+        print(f"| `{factor}` | {ratio:.2f} |")
+
+
 def chain(n, dense):
     """A stiff chain of n compartments. If `dense`, each also feels the sum of them all."""
     crowding = " - 1e-3*total*x{i}" * dense
@@ -193,6 +208,7 @@ def main():
             f"{path.stem}, 100 days", other, roadrunner.RoadRunner(str(path)), people, None, lambda it: it
         )
 
+    smooth_time(model, patients[:2000])
     print("\n| States | Coupling | Compile, s | ms a patient |\n| --- | --- | --- | --- |")
     with tempfile.TemporaryDirectory() as scratch:
         os.environ["ONCOURSE_CACHE"] = scratch
