@@ -127,6 +127,9 @@ def through_the_command(model, runner, scratch, count=500_000, sample=2000):
     def theirs():
         return cpu(lambda: peer(runner, model, patients[:1000], rows[:1000], 1e-6), 1)[0] / 1000
 
+    print(
+        "\n| Output | oncourse, ms each | libroadrunner | Ratio | Our error |\n| --- | --- | --- | --- | --- |"
+    )
     for suffix, read in ((".parquet", pd.read_parquet), (".csv", pd.read_csv)):
         out, rounds = scratch / f"out{suffix}", []
         start_up = min(run_command(scratch / "one.parquet", out) for _ in range(3))
@@ -137,7 +140,7 @@ def through_the_command(model, runner, scratch, count=500_000, sample=2000):
         found = read(out).query("day > 0")[list(model.states)][:sample].to_numpy()
         error = np.max(np.abs(found - reference) / (np.abs(reference) + 1e-3))
         figures = f"{1e3 * ours:.4f} | {1e3 * peers:.3f} | {peers / ours:.1f} | {error:.0e}"
-        print(f"| The command, Parquet to {suffix} | {count:,} | {figures} | |", flush=True)
+        print(f"| `{suffix}` | {figures} |", flush=True)
 
 
 def smooth_time(model, patients):
@@ -197,9 +200,6 @@ def main():
     compare("bcg-il2, standard protocol", model, runner, patients, None, tumour)
     compare("bcg-il2, a schedule each", model, runner, patients, own, tumour)
     compare("bcg-il2, one patient", model, runner, patients[:1], None, tumour)
-    if options.command:
-        with tempfile.TemporaryDirectory() as scratch:
-            through_the_command(model, runner, Path(scratch))
     for path in options.sbml:
         other = dosing.load_model({"sbml": str(path), "course": {"treat_days": 56, "total_days": 100}})
         first = max(other.states, key=other.typical.get)
@@ -227,6 +227,8 @@ def main():
                 f"\nA million patients: {time.perf_counter() - began:.0f} s, {seconds:.0f} CPU s, "
                 f"{used.ru_maxrss / 2**20:.2f} GB"
             )
+        if options.command:  # last, since a child's peak memory starts from this process's
+            through_the_command(model, runner, Path(scratch))
 
 
 if __name__ == "__main__":

@@ -15,7 +15,7 @@ from oncourse.errors import InputError
 from oncourse.parallel import Workers
 from oncourse.tables import Source
 
-CHUNK = 16_384
+CHUNK = 4096
 MAX_VALUES = 400_000_000
 
 

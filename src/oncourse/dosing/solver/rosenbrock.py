@@ -5,6 +5,7 @@ Stage i solves (I/(γh) - J) k_i = f(t + c_i h, y + Σ a_ij k_j) + Σ C_ij k_j /
 and the last stage is the error estimate.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -69,7 +70,7 @@ def attempt(
     matrix = [{j: -slope for j, slope in dual.slopes.items() if j < n} for dual in duals]
     for i, row in enumerate(matrix):
         row[i] = per_h * (1 / GAMMA) + row.get(i, 0)
-    order = _factor(matrix)
+    order, lowest = _factor(matrix)
 
     stages: list[list[Value]] = []
     for a, c, node, d in zip(A, C, NODES, D, strict=True):
@@ -84,13 +85,13 @@ def attempt(
     new = [point[i] + stages[-1][i] for i in range(n)]
 
     bounded = code.test("<", sum(map(abs, new), code.number(0)), BLOWN_UP)
-    error, valid, settled = code.number(0), code.both(code.test(">", h, 0), bounded), []
+    # With a small or negative pivot, an implicit step damps what should grow, or jumps over a pole.
+    sound = code.test(">", lowest, per_h * (0.5 / GAMMA))
+    error, valid, settled = code.number(0), code.both(code.test(">", h, 0), code.both(bounded, sound)), []
     for i in range(n):
         # All but the product can be worked out while the last stage is still being solved.
         weight = 1 / code.apply("max", abs(y[i]) + floors[i], abs(point[i]))
         error = code.apply("max", abs(stages[-1][i]) * weight, error)
-        # With a small or negative pivot, an implicit step damps what should grow, or jumps over a pole.
-        valid = code.both(valid, code.test("<", abs(matrix[i][i] * per_h - GAMMA), GAMMA * 1.000001))
         overshot = code.both(code.test(">", y[i], 0), code.test(">", new[i], -floors[i] * tolerance))
         vanished = code.both(overshot, code.test("<", new[i], NEGLIGIBLE))
         settled.append(code.where(vanished, 0, new[i]))
@@ -100,7 +101,7 @@ def attempt(
 def growth(error: Value) -> Value:
     """The next step as a multiple of one that made this error."""
     code = error.code
-    factor = rough_power(error, 0.85)  # close to the textbook error^(-1/5), and far quicker
+    factor = rough_power(error, 0.9)  # close to the textbook error^(-1/5), and far quicker
     return code.apply("max", 0.15, code.apply("min", 8, factor))
 
 
@@ -110,20 +111,22 @@ def _combine(total: Value, weights: Sequence[Value | float], values: Sequence[Va
     return total
 
 
-def _factor(matrix: Matrix) -> list[int]:
-    """Sparse LU in place, leaving each pivot inverted. Returns the order, chosen for the least fill."""
+def _factor(matrix: Matrix) -> tuple[list[int], Value]:
+    """Sparse LU in place, leaving each pivot inverted. Returns the order, of least fill, and the lowest pivot."""
     left, order = list(range(len(matrix))), []
+    lowest = matrix[0][0].code.number(math.inf)
     while left:
         fill = {k: sum(j in matrix[k] for j in left) * sum(k in matrix[i] for i in left) for k in left}
         k = min(left, key=fill.__getitem__)
         left.remove(k)
         order.append(k)
+        lowest = lowest.code.apply("min", matrix[k][k], lowest)
         matrix[k][k] = 1 / matrix[k][k]
         for row in (matrix[i] for i in left if k in matrix[i]):
             row[k] = row[k] * matrix[k][k]
             for j in filter(matrix[k].__contains__, left):
                 row[j] = row[j] - row[k] * matrix[k][j] if j in row else -(row[k] * matrix[k][j])
-    return order
+    return order, lowest
 
 
 def _substitute(factors: Matrix, order: list[int], right: list[Value]) -> list[Value]:
