@@ -2,44 +2,41 @@
 
 from typing import Any
 
-import altair as alt
-import pandas as pd
-from markupsafe import Markup
-
 from oncourse.report import charts, page
+from oncourse.report.charts import Figure
+from oncourse.report.svg import svg
 
 COLOURS = {"True survival": charts.USUAL, "Conventional-Q": charts.PALETTE[1], "BJ-Q": charts.POLICY}
 
 
 def render_report(result: dict[str, Any]) -> str:
-    figures = [_box_plots(table["rows"]) for table in result["tables"]]
+    figures = [svg(box_plots(table["rows"])) for table in result["tables"]]
     return page.render("bjq.html", result=result, figures=figures)
 
 
-def _box_plots(rows: list[dict[str, Any]]) -> Markup:
+def box_plots(rows: list[dict[str, Any]]) -> Figure:
     """For each group, one synthetic cohort's box under each method, with the published box to its right."""
-    boxes = []
-    for row in rows:
-        panel = row["method"] + (f" ({row['censored']}%)" if row["censored"] else "")
-        shared = {"panel": panel, "method": row["method"], "group": row["group"]}
-        boxes += [
-            shared | {"source": "ours"} | row["box"],
-            shared | {"source": "published"} | row["published"],
-        ]
-    table = pd.DataFrame(boxes)
-    base = alt.Chart(table).encode(
-        x=alt.X("group:N", title=None, axis=alt.Axis(labelAngle=0)),
-        xOffset=alt.XOffset("source:N", scale=alt.Scale(paddingInner=0.2)),
-    )
-    colour = alt.Color("method:N", scale=alt.Scale(domain=[*COLOURS], range=[*COLOURS.values()]), legend=None)
-    months = alt.Y("q1:Q", title="Months", scale=alt.Scale(zero=False))
-    filled = alt.FillOpacity("source:N", scale=alt.Scale(range=[0.75, 0.0]), legend=None)
-    layers = (
-        base.mark_rule().encode(y="low:Q", y2="high:Q", color=colour),
-        base.mark_bar(stroke=charts.INK, strokeWidth=0.7).encode(
-            y=months, y2="q3:Q", color=colour, fillOpacity=filled
-        ),
-        base.mark_tick(color=charts.INK, size=9, thickness=1.5).encode(y="median:Q"),
-    )
-    panels = alt.Column("panel:N", title=None, sort=list(table["panel"].unique()))
-    return charts.svg(alt.layer(*layers).properties(width=160, height=300).facet(column=panels, spacing=10))
+    panels = dict.fromkeys((row["method"], row["censored"]) for row in rows)
+    figure, grid = charts.panels([160] * len(panels), [300], gap=(10, 0), sharey=True)
+    for axes, (method, censored) in zip(grid.flat, panels, strict=True):
+        own, colour = (
+            [it for it in rows if (it["method"], it["censored"]) == (method, censored)],
+            COLOURS[method],
+        )
+        for place, row in enumerate(own):
+            charts.line(
+                axes,
+                [place - 0.2] * 2,
+                [row["box"]["low"], row["box"]["high"]],
+                colour,
+                linewidth=1,
+                zorder=0.9,
+            )
+            for box, x, fill in (row["box"], place - 0.2, colour), (row["published"], place + 0.2, "none"):
+                axes.bar(x, box["q3"] - box["q1"], 0.3, box["q1"], color=fill, edgecolor=charts.INK, lw=0.7)
+                charts.line(axes, [x - 0.15, x + 0.15], [box["median"]] * 2, charts.INK, linewidth=1.5)
+        axes.use_sticky_edges = False
+        charts.categories(axes, [row["group"] for row in own])
+        charts.heading(axes, method + (f" ({censored}%)" if censored else ""))
+    charts.scale(grid[0, 0].yaxis, "Months")
+    return figure

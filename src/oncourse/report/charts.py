@@ -22,6 +22,7 @@ from matplotlib.text import Text
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike
 
+from oncourse.arrays import Floats
 from oncourse.errors import InputError
 from oncourse.report import svg as inline
 
@@ -105,23 +106,23 @@ def rows(axes: Axes, names: Sequence[str]) -> None:
     axes.yaxis.grid(False)
 
 
+def categories(axes: Axes, names: Sequence[str]) -> None:
+    """Name the places 0, 1, 2… from the left."""
+    axes.set_xticks(range(len(names)), names)
+    axes.set_xlim(-0.5, len(names) - 0.5)
+    axes.xaxis.grid(False)
+
+
 def heading(axes: Axes, text: str) -> None:
     axes.set_title(textwrap.fill(text, int(axes.bbox.width / 6.5)), y=1, fontweight="bold", **TEXT)
 
 
-def legend(figure: Figure, marks: Mapping[str, Artist], columns: int = 6, above: float = 4) -> None:
-    """The key, so many points above the panels."""
-    corner = (0, 1 + above / figure.bbox.height)
-    style: dict[str, Any] = {"frameon": False, "fontsize": TEXT["fontsize"], "labelcolor": INK}
-    figure.legend(
-        marks.values(),
-        marks,
-        loc="lower left",
-        bbox_to_anchor=corner,
-        ncols=columns,
-        borderaxespad=0,
-        **style,
-    )
+def legend(figure: Figure, marks: Mapping[str, Artist], across: int = 6) -> None:
+    """The key, above the panels and any headings that they have by now."""
+    lines = max(len(axes.get_title().splitlines()) for axes in figure.axes)
+    corner = (0, 1 + (4 + 17 * lines) / figure.bbox.height)
+    style: dict[str, Any] = {"frameon": False, "borderaxespad": 0, "fontsize": 12, "labelcolor": INK}
+    figure.legend(marks.values(), marks, loc="lower left", bbox_to_anchor=corner, ncols=across, **style)
 
 
 def line(axes: Axes, x: ArrayLike, y: ArrayLike, colour: str, **style: Any) -> Artist:
@@ -138,14 +139,19 @@ def forest(
     axes: Axes, intervals: Sequence[Mapping[str, Any]], colours: Sequence[str], factor: float = 1
 ) -> None:
     """In each row, a dot at the `estimate` and a whisker from `lower` to `upper`."""
-    for row, (interval, colour) in enumerate(zip(intervals, colours, strict=True)):
-        ends = factor * np.array([interval[key] for key in ("lower", "estimate", "upper")], float)
-        line(axes, ends, [row] * 3, colour, marker="o", markersize=9, markevery=[1])
+    for row, ends in enumerate(factor * columns(intervals, "lower", "estimate", "upper").T):
+        line(axes, ends, [row] * 3, colours[row], marker="o", markersize=9, markevery=[1])
 
 
-def label(axes: Axes, x: float, y: float, text: str) -> None:
-    """Text just above a point."""
-    axes.annotate(text, (x, y), (0, 9), textcoords="offset points", ha="center", **TEXT)
+def labels(axes: Axes, x: Floats, y: Floats, texts: Sequence[str]) -> None:
+    """Text just above each point."""
+    for text, *point in zip(texts, x, y, strict=True):
+        axes.annotate(text, (point[0], point[1]), (0, 9), textcoords="offset points", ha="center", **TEXT)
+
+
+def columns(records: Sequence[Mapping[str, Any]], *keys: str) -> Floats:
+    """A row of numbers for each key, with NaN for None."""
+    return np.array([[record[key] for record in records] for key in keys], float)
 
 
 def _tick(value: float) -> str:

@@ -3,9 +3,12 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 from markupsafe import Markup
 
 from oncourse.report import charts, page
+from oncourse.report.charts import Figure
+from oncourse.report.svg import svg
 from oncourse.report.wording import MISSING, number, signed
 
 JUDGES = {"published_twin": "Paper's twin", "calibrated_twin": "Calibrated twin", "truth": "Truth"}
@@ -31,8 +34,10 @@ def render_report(result: dict[str, Any]) -> str:
         networks=NETWORKS,
         features=FEATURES,
         goals=goals,
-        depth_charts=[(with_harm, paper, _by_depth(result, with_harm, paper)) for with_harm, paper in kinds],
-        rate_chart=_rates(result, goals),
+        depth_charts=[
+            (with_harm, paper, svg(_by_depth(result, with_harm, paper))) for with_harm, paper in kinds
+        ],
+        rate_chart=svg(_rates(result, goals)),
         ranged=ranged,
     )
 
@@ -58,71 +63,43 @@ def ranged(figure: Sequence[float] | None, factor: float = 100, sign: bool = Fal
     return Markup('{} <span class="note">({} to {})</span>').format(middle, low, high)
 
 
-def _by_depth(result: dict[str, Any], with_harm: bool, paper: bool) -> Markup:
-    points = [
-        {
-            "layers": model["layers"],
-            "features": FEATURES[model["radiomics"]],
-            "outcome": outcome,
-            "judge": judge,
-        }
-        | dict(zip(("middle", "low", "high"), (100 * each for each in figure), strict=True))
+def _by_depth(result: dict[str, Any], with_harm: bool, paper: bool) -> Figure:
+    figures = {
+        (outcome, FEATURES[model["radiomics"]], judge, model["layers"]): figure
         for model in result["models"]
         for key, judge in JUDGES.items()
         for outcome, figure in zip(result["outcomes"], model.get(key, ()), strict=False)
         if (model["with_harm"], model["paper"]) == (with_harm, paper)
-    ]
-    x = {"field": "layers", "type": "ordinal", "title": "Hidden layers", "axis": {"labelAngle": 0}}
-    colours = {
-        "domain": list(dict.fromkeys(p["judge"] for p in points)),
-        "range": [charts.PALETTE[1], charts.POLICY, charts.INK],
     }
-    return _faceted(points, x, {"field": "judge", "title": None, "scale": colours}, "outcome", "features")
+    return _faceted(figures, [charts.PALETTE[1], charts.POLICY, charts.INK])
 
 
-def _rates(result: dict[str, Any], goals: dict[bool, str]) -> Markup:
-    points = [
-        {
-            "layers": model["layers"],
-            "goal": goals[model["with_harm"]],
-            "decision": decision,
-            "networks": NETWORKS[model["paper"]],
-        }
-        | dict(zip(("middle", "low", "high"), (100 * each for each in figure), strict=True))
+def _rates(result: dict[str, Any], goals: dict[bool, str]) -> Figure:
+    figures = {
+        (decision, goals[model["with_harm"]], NETWORKS[model["paper"]], model["layers"]): figure
         for model in result["models"]
         for decision, figure in zip(result["decisions"], model["rates"], strict=True)
         if not model["radiomics"]
-    ]
-    x = {"field": "layers", "type": "ordinal", "title": "Hidden layers", "axis": {"labelAngle": 0}}
-    return _faceted(points, x, {"field": "networks", "title": None}, "decision", "goal")
-
-
-def _faceted(
-    points: list[dict[str, Any]], x: dict[str, Any], colour: dict[str, Any], row: str, column: str
-) -> Markup:
-    def y(field: str) -> dict[str, Any]:
-        return {"field": field, "type": "quantitative", "title": "Change, points"}
-
-    placed = {
-        "x": x,
-        "xOffset": {"field": colour["field"], "sort": None},
-        "color": colour | {"legend": {"columnPadding": 24}},
     }
-    layers = [
-        {
-            "mark": {"type": "rule", "color": charts.USUAL},
-            "encoding": {"y": {"datum": 0, "type": "quantitative"}},
-        },
-        {
-            "mark": {"type": "rule", "strokeWidth": 1.3},
-            "encoding": placed | {"y": y("low"), "y2": {"field": "high"}},
-        },
-        {"mark": {"type": "circle", "size": 36, "opacity": 1}, "encoding": placed | {"y": y("middle")}},
-    ]
-    facets = {
-        side: {"field": field, "title": None, "sort": list(dict.fromkeys(point[field] for point in points))}
-        for side, field in (("row", row), ("column", column))
-    }
-    return charts.svg(
-        {"data": {"values": points}, "facet": facets, "spec": {"width": 360, "height": 170, "layer": layers}}
-    )
+    return _faceted(figures, charts.PALETTE)
+
+
+def _faceted(figures: dict[tuple[str, str, str, int], list[float]], colours: list[str]) -> Figure:
+    """Medians and ranges, each keyed by its panel's row and column, its series and its hidden layers."""
+    rows, columns, series, layers = (list(dict.fromkeys(level)) for level in zip(*figures, strict=True))
+    figure, grid = charts.panels([360] * len(columns), [170] * len(rows), (24, 20), sharex=True, sharey=True)
+    layers, marks = sorted(layers), {}
+    for (row, column, name, depth), (middle, low, high) in figures.items():
+        axes, k = grid[rows.index(row), columns.index(column)], series.index(name)
+        x, y = layers.index(depth) + (k + 1) / (len(series) + 1) - 0.5, 100 * np.array([low, middle, high])
+        marks[name] = charts.line(axes, [x] * 3, y, colours[k], marker="o", markevery=[1], linewidth=1.3)
+    for axes in grid.flat:
+        axes.axhline(0, color=charts.USUAL, linewidth=1)
+        charts.categories(axes, [str(depth) for depth in layers])
+    for axes, row in zip(grid[:, 0], rows, strict=True):
+        charts.scale(axes.yaxis, f"{row}: change, points")
+    for top, bottom, column in zip(grid[0], grid[-1], columns, strict=True):
+        charts.heading(top, column)
+        bottom.set_xlabel("Hidden layers", **charts.TEXT)
+    charts.legend(figure, marks)
+    return figure

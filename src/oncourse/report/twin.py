@@ -5,6 +5,8 @@ from typing import Any
 from markupsafe import Markup
 
 from oncourse.report import charts, page
+from oncourse.report.charts import Figure
+from oncourse.report.svg import svg
 from oncourse.report.units import Units
 from oncourse.report.wording import MISSING, decimals, number, percent, signed
 
@@ -29,8 +31,8 @@ def twin_section(result: dict[str, Any]) -> Markup:
             uninformed=[row["label"] for row in tested if skill(row) < SKILL_THAT_MATTERS],
             level=level,
             change=change,
-            calibration=calibration_chart(twin["calibration"]) if twin["calibration"] else None,
-            trade_off=trade_off_chart(twin["trade_off"], outcomes) if twin["trade_off"] else None,
+            calibration=svg(calibration_chart(result)) if twin["calibration"] else None,
+            trade_off=svg(trade_off_chart(result)) if twin["trade_off"] else None,
         )
     )
 
@@ -63,62 +65,32 @@ def change(outcome: dict[str, Any], value: float | None) -> str:
     )
 
 
-def calibration_chart(curves: list[dict[str, Any]]) -> Markup:
-    points = [
-        {"outcome": curve["label"], **each}
-        for curve in curves[: len(charts.PALETTE)]
-        for each in curve["bins"]
-    ]
-    scale, axis = {"domain": [0, 1]}, {"format": "%", "tickCount": 5}
-    x = {"field": "predicted", "type": "quantitative", "title": "Predicted", "scale": scale, "axis": axis}
-    y = x | {"field": "observed", "title": "Observed"}
-    by = {"field": "outcome", "title": None, "sort": None, "legend": {"columns": 2, "columnPadding": 28}}
-    diagonal = {
-        "data": {"values": [{"predicted": end, "observed": end} for end in (0, 1)]},
-        "mark": {"type": "line", "color": charts.USUAL, "strokeDash": [4, 4], "strokeWidth": 1},
+def calibration_chart(result: dict[str, Any]) -> Figure:
+    figure, axes = charts.panel(340, 300)
+    axes.plot([0, 1], [0, 1], **charts.DASHED)
+    marks = {
+        curve["label"]: charts.line(
+            axes, *charts.columns(curve["bins"], "predicted", "observed"), colour, marker="o"
+        )
+        for curve, colour in zip(result["twin"]["calibration"], charts.PALETTE, strict=False)
     }
-    lines = {"data": {"values": points}, "mark": {"type": "line", "point": True}, "encoding": {"color": by}}
-    return charts.svg({"width": 340, "height": 300, "encoding": {"x": x, "y": y}, "layer": [diagonal, lines]})
+    axes.set(xlim=(0, 1), ylim=(0, 1))
+    charts.scale(axes.xaxis, "Predicted", share=True)
+    charts.scale(axes.yaxis, "Observed", share=True)
+    charts.legend(figure, marks, across=2)
+    return figure
 
 
-def trade_off_chart(trade_off: dict[str, Any], outcomes: dict[str, Any]) -> Markup:
-    def place(point: dict[str, Any], text: str) -> dict[str, Any]:
-        return {
-            "x": point["outcomes"][trade_off["moved"]],
-            "y": point["outcomes"][trade_off["against"]],
-            "text": text,
-        }
-
-    def axis(field: str, outcome: dict[str, Any]) -> dict[str, Any]:
-        ticks = {"tickCount": 5, "format": ".1~%" if outcome["share"] else "~r"}
-        scale = {"zero": False, "padding": 30}
-        return {
-            "field": field,
-            "type": "quantitative",
-            "title": outcome["label"],
-            "scale": scale,
-            "axis": ticks,
-        }
-
-    points = [place(each, f"{each['weight']:g}".replace("-", "−")) for each in trade_off["points"]]
-    usual = place(trade_off["usual_care"], "Usual care")
-    order = {"order": {"field": "rank"}}
-    ranked = {"values": [point | {"rank": rank} for rank, point in enumerate(points)]}
-    layers = [
-        {
-            "data": ranked,
-            "mark": {"type": "line", "point": {"size": 50}, "strokeWidth": 1},
-            "encoding": order,
-        },
-        {
-            "data": {"values": [usual]},
-            "mark": {"type": "square", "size": 70, "color": charts.USUAL, "opacity": 1},
-        },
-        {
-            "data": {"values": [*points, usual]},
-            "mark": {"type": "text", "dy": -11},
-            "encoding": {"text": {"field": "text"}},
-        },
-    ]
-    encoding = {"x": axis("x", outcomes[trade_off["moved"]]), "y": axis("y", outcomes[trade_off["against"]])}
-    return charts.svg({"width": 520, "height": 220, "encoding": encoding, "layer": layers})
+def trade_off_chart(result: dict[str, Any]) -> Figure:
+    trade_off, outcomes = result["twin"]["trade_off"], {it["name"]: it for it in result["twin"]["outcomes"]}
+    names = trade_off["moved"], trade_off["against"]
+    x, y = charts.columns([it["outcomes"] for it in (*trade_off["points"], trade_off["usual_care"])], *names)
+    figure, axes = charts.panel(520, 220)
+    charts.line(axes, x[:-1], y[:-1], charts.POLICY, marker="o", markersize=8, linewidth=1)
+    charts.dots(axes, x[-1:], y[-1:], charts.USUAL, "s")
+    weights = [f"{it['weight']:g}".replace("-", "−") for it in trade_off["points"]]
+    charts.labels(axes, x, y, [*weights, "Usual care"])
+    axes.margins(0.1, 0.15)
+    for axis, name in zip((axes.xaxis, axes.yaxis), names, strict=True):
+        charts.scale(axis, outcomes[name]["label"], share=outcomes[name]["share"])
+    return figure
