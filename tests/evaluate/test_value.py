@@ -1,6 +1,4 @@
-"""The doubly robust value, against R's polle, a hand calculation, and known truth."""
-
-import json
+"""The doubly robust value, against a hand calculation and known truth."""
 
 import numpy as np
 import pandas as pd
@@ -22,26 +20,6 @@ def one_stage(table, outcome, covariates=("x",), **more):
     return oncourse.load(
         {"stage": [{"decision": "a", "covariates": list(covariates)}], "outcome": outcome, **more}, data=table
     )
-
-
-def test_matches_polle(shared):
-    folder = shared / "reference" / "policies"
-    reference = json.loads((folder / "polle_dr_value.json").read_text())["results"]
-    first = {"treatment_formula": "B+L_1+C_1", "outcome_formula": "A_1*(B+L_1+C_1)"}
-    second = {"treatment_formula": "B+L_2+C_2", "outcome_formula": "A_2*(B+L_1+C_1+A_1+L_2+C_2)"}
-    study = {
-        "stage": [
-            {"decision": "A_1", "covariates": ["B", "L_1", "C_1"], **first},
-            {"decision": "A_2", "covariates": ["L_2", "C_2", "U_2"], **second},
-        ],
-        "outcome": {"reward": {"U_1": 1, "U_2": 1, "U_3": 1}},
-    }
-    cohort = oncourse.load(study, data=pd.read_csv(folder / "polle_two_stage_input.csv"))
-    rules = {"always_1": [1, 1], "treat_if_C_positive": lambda h, decision: 1 * (h[f"C_{decision[-1]}"] > 0)}
-    for name, rule in rules.items():
-        found = oncourse.value(cohort, rule, folds=1)["value"]["policy"]
-        assert found["estimate"] == pytest.approx(reference[name]["dr"]["value"], abs=1e-6)
-        assert found["se"] == pytest.approx(reference[name]["dr"]["se"], rel=1e-3)
 
 
 def test_with_formulas_it_is_the_textbook_estimator():

@@ -1,6 +1,7 @@
 """Agreement with R's DynTxRegime and DTRreg, and with the same methods written out by hand."""
 
 import json
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -10,18 +11,19 @@ from tuning_designs import DESIGNS
 import oncourse
 from oncourse.evaluate.models import describe_models
 
+STORED = Path(__file__).parents[1] / "reference"
+
 
 def contrasts(cohort, policy, stage, option):
     rows = describe_models(cohort, policy)[stage]["coefficients"]
     return {row["term"]: row["estimate"] * (1 if row["option"] == option else -1) for row in rows}
 
 
-def test_textbook_linear_matches_dyntxregime(shared):
+def test_textbook_linear_matches_dyntxregime():
     # qLearn(moMain = ~race+parentBMI+month4BMI, moCont = the same), then the first stage on its maximum.
-    folder = shared / "reference" / "policies"
     reference, table = (
-        json.loads((folder / "qlearn_bmi.json").read_text()),
-        pd.read_csv(folder / "bmi_input.csv"),
+        json.loads((STORED / "qlearn_bmi.json").read_text()),
+        pd.read_csv(STORED / "bmi_input.csv"),
     )
     study = {
         "stage": [
@@ -55,10 +57,10 @@ def test_linear_is_least_squares_backwards(future):
         target = q.max(axis=1) + (future == "regret") * (target - q[np.arange(300), action])
 
 
-def test_dwols_matches_dwsurv(shared):
-    folder = shared / "reference" / "policies"
-    reference = json.loads((folder / "dwsurv_noisy.json").read_text())
-    table = pd.read_csv(folder / "dwsurv_noisy_input.csv")
+def test_dwols_matches_dwsurv():
+    # The call of DWSurv is in the stored file.
+    reference = json.loads((STORED / "dwsurv_noisy.json").read_text())
+    table = pd.read_csv(STORED / "dwsurv_noisy_input.csv")
     table["time"], table["second"] = (
         table["T1"] + table["T2"].fillna(0),
         table["T1"].where(table["T2"].notna()),
