@@ -1,14 +1,18 @@
 """The doubly robust value, against R. tests/reference/README.md says where each result came from."""
 
 import json
+import sys
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
+from scipy.special import expit
 
 import oncourse
 
 STORED = Path(__file__).parents[1] / "reference"
+SURVIVAL = {"time": "months", "event": {"column": "dead", "is": [1]}}
 
 
 def test_matches_polle():
@@ -29,3 +33,79 @@ def test_matches_polle():
         found = oncourse.value(cohort, rule, folds=1)["value"]["policy"]
         assert found["estimate"] == pytest.approx(reference[name]["dr"]["value"], abs=1e-6)
         assert found["se"] == pytest.approx(reference[name]["dr"]["se"], rel=1e-3)
+
+
+def one_decision(seed):
+    """Synthetic. The frail are treated more, and they and the treated are lost sooner."""
+    rng, n = np.random.default_rng(seed), 4000
+    frailty, marker = rng.uniform(-1.5, 1.5, (2, n))
+    a = 1 * (rng.random(n) < expit(0.9 * frailty))
+    life = np.exp(2.4 - 0.5 * frailty + a * (0.25 + 0.4 * marker) + 0.6 * rng.normal(size=n))
+    end = rng.exponential(50 * np.exp(-0.4 * frailty - 0.7 * a))
+    return pd.DataFrame(
+        {
+            "frailty": frailty,
+            "marker": marker,
+            "a": a,
+            "months": np.minimum(life, end),
+            "dead": 1 * (life <= end),
+        }
+    )
+
+
+def two_decisions(seed):
+    """Synthetic. The first treatment lowers the burden, which drives the second, and both death and loss.
+
+    In each half year every loss comes before every death, so that lmtp's discrete time loses nothing.
+    """
+    rng, n = np.random.default_rng(seed), 6000
+    table, burden = pd.DataFrame({"months": np.full(n, 13.0), "dead": 0}), rng.uniform(-1.5, 1.5, n)
+    for k, start in (1, 0), (2, 6):
+        here, a = table["months"] > start, 1 * (rng.random(n) < expit(0.8 * burden))
+        lost = rng.random(n) < expit(-1.8 + 0.6 * burden + 0.5 * a)
+        dies = ~lost & (rng.random(n) < expit(-0.9 + burden - a * (0.5 + 0.6 * burden)))
+        when = start + np.where(lost, rng.uniform(0.01, 1, n), rng.uniform(1, 6, n))
+        for name, column in ("at", start), ("burden", burden), ("a", a):
+            table[f"{name}_{k}"] = np.where(here, column, np.nan)
+        table["months"] = np.where(here & (lost | dies), when, table["months"])
+        table["dead"] |= here & dies
+        burden = 0.6 * burden - 0.4 * a + rng.uniform(-0.8, 0.8, n)
+    return table.drop(columns="at_1").astype({"dead": int})
+
+
+def against_grf(table, stored, covariates=("frailty", "marker")):
+    """Pairs of estimates, ours and grf's, of what two rules gain over treating nobody."""
+    for goal in "mean_survival", "alive_at_horizon":
+        outcome = SURVIVAL | {"horizon": 18, "goal": goal}
+        cohort = oncourse.load(
+            {"stage": [{"decision": "a", "covariates": covariates}], "outcome": outcome}, table
+        )
+        rules = {"never": [0], "always": [1], "by_marker": lambda history: 1 * (history["marker"] > 0)}
+        ours = {
+            name: oncourse.value(cohort, rule)["value"]["policy"]["estimate"] for name, rule in rules.items()
+        }
+        for name, theirs in stored["grf"][goal].items():
+            yield ours[name] - ours["never"], theirs
+
+
+def against_lmtp(table, stored, adjusted=True):
+    """Pairs of estimates, ours and lmtp's, of the share alive at a year under each strategy."""
+    stages = [{"decision": f"a_{k}", "covariates": [f"burden_{k}"] * adjusted} for k in (1, 2)]
+    stages[1]["time"] = "at_2"
+    outcome = SURVIVAL | {"horizon": 12, "goal": "alive_at_horizon"}
+    cohort = oncourse.load({"stage": stages, "outcome": outcome}, table)
+    rules = {"never": [0, 0], "always": [1, 1]}
+    if adjusted:
+        rules["by_burden"] = lambda history, decision: 1 * (history[f"burden_{decision[-1]}"] > 0)
+    for name, rule in rules.items():
+        yield oncourse.value(cohort, rule)["value"]["policy"]["estimate"], stored["lmtp"][name]
+
+
+def gaps(pairs):
+    """In the peer's standard errors."""
+    return np.array([(ours - theirs["estimate"]) / theirs["se"] for ours, theirs in pairs])
+
+
+if __name__ == "__main__":  # benchmarks/censored_value.R asks for the tables
+    for generate in one_decision, two_decisions:
+        generate(int(sys.argv[2])).to_csv(Path(sys.argv[1]) / f"{generate.__name__}.csv", index=False)

@@ -96,7 +96,7 @@ def scale(axis: Axis, title: str = "", *, share: bool = False, whole: bool = Fal
     axis.set_major_locator(MaxNLocator(ticks, steps=[1, 2, 5, 10], integer=whole))
     axis.set_major_formatter(lambda value, _: _tick(100 * value) + "%" if share else _tick(value))
     length = axis.axes.bbox.height if axis is axis.axes.yaxis else axis.axes.bbox.width
-    axis.set_label_text(textwrap.fill(title, max(24, int(length / 5.5))), **TEXT)
+    axis.set_label_text(_wrapped(title, length), **TEXT)
 
 
 def rows(axes: Axes, names: Sequence[str]) -> None:
@@ -114,7 +114,7 @@ def categories(axes: Axes, names: Sequence[str]) -> None:
 
 
 def heading(axes: Axes, text: str) -> None:
-    axes.set_title(textwrap.fill(text, int(axes.bbox.width / 6.5)), y=1, fontweight="bold", **TEXT)
+    axes.set_title(_wrapped(text, 0.85 * axes.bbox.width), y=1, fontweight="bold", **TEXT)
 
 
 def legend(figure: Figure, marks: Mapping[str, Artist], across: int = 6) -> None:
@@ -152,6 +152,10 @@ def labels(axes: Axes, x: Floats, y: Floats, texts: Sequence[str]) -> None:
 def columns(records: Sequence[Mapping[str, Any]], *keys: str) -> Floats:
     """A row of numbers for each key, with NaN for None."""
     return np.array([[record[key] for record in records] for key in keys], float)
+
+
+def _wrapped(text: str, length: float) -> str:
+    return "\n".join(textwrap.fill(part, int(length / 5.5)) for part in text.splitlines())
 
 
 def _tick(value: float) -> str:

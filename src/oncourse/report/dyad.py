@@ -97,7 +97,7 @@ def _faceted(figures: dict[tuple[str, str, str, int], list[float]], colours: lis
         axes.axhline(0, color=charts.USUAL, linewidth=1)
         charts.categories(axes, [str(depth) for depth in layers])
     for axes, row in zip(grid[:, 0], rows, strict=True):
-        charts.scale(axes.yaxis, f"{row}: change, points")
+        charts.scale(axes.yaxis, f"{row}\nChange, points")
     for top, bottom, column in zip(grid[0], grid[-1], columns, strict=True):
         charts.heading(top, column)
         bottom.set_xlabel("Hidden layers", **charts.TEXT)
