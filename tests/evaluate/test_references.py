@@ -13,6 +13,9 @@ import oncourse
 
 STORED = Path(__file__).parents[1] / "reference"
 SURVIVAL = {"time": "months", "event": {"column": "dead", "is": [1]}}
+# In the peer's standard errors. On the same patients, two efficient estimators share their sampling error
+# and differ only by their nuisance models, so the gap should be less than that error.
+TOLERANCE = 1.0
 
 
 def test_matches_polle():
@@ -104,6 +107,34 @@ def against_lmtp(table, stored, adjusted=True):
 def gaps(pairs):
     """In the peer's standard errors."""
     return np.array([(ours - theirs["estimate"]) / theirs["se"] for ours, theirs in pairs])
+
+
+@pytest.fixture(scope="module")
+def stored():
+    stored = json.loads((STORED / "censored_value.json").read_text())
+    for generate in one_decision, two_decisions:
+        assert generate(0)["months"].mean() == pytest.approx(stored["mean_months"][generate.__name__])
+    return stored
+
+
+def test_censored_values_match_grf(stored):
+    assert np.abs(gaps(against_grf(one_decision(0), stored))).max() < TOLERANCE
+
+
+def test_censored_values_over_two_decisions_match_lmtp(stored):
+    assert np.abs(gaps(against_lmtp(two_decisions(0), stored))).max() < TOLERANCE
+
+
+def test_ignoring_confounding_or_censoring_would_not_match(stored):
+    one, two = one_decision(0), two_decisions(0)
+    for wrong in (
+        against_grf(one, stored, covariates=["marker"]),
+        against_grf(one.assign(dead=1), stored),
+        against_grf(one.query("dead == 1 or months > 18"), stored),
+        against_lmtp(two, stored, adjusted=False),
+        against_lmtp(two.assign(dead=1), stored),
+    ):
+        assert abs(gaps([next(wrong)])[0]) > 2 * TOLERANCE
 
 
 if __name__ == "__main__":  # benchmarks/censored_value.R asks for the tables

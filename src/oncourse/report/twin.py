@@ -68,12 +68,10 @@ def change(outcome: dict[str, Any], value: float | None) -> str:
 def calibration_chart(result: dict[str, Any]) -> Figure:
     figure, axes = charts.panel(340, 300)
     axes.plot([0, 1], [0, 1], **charts.DASHED)
-    marks = {
-        curve["label"]: charts.line(
-            axes, *charts.columns(curve["bins"], "predicted", "observed"), colour, marker="o"
-        )
-        for curve, colour in zip(result["twin"]["calibration"], charts.PALETTE, strict=False)
-    }
+    marks = {}
+    for curve, colour in zip(result["twin"]["calibration"], charts.PALETTE, strict=False):
+        x, y = charts.columns(curve["bins"], "predicted", "observed")
+        marks[curve["label"]] = charts.line(axes, x, y, colour, marker="o")
     axes.set(xlim=(0, 1), ylim=(0, 1))
     charts.scale(axes.xaxis, "Predicted", share=True)
     charts.scale(axes.yaxis, "Observed", share=True)
