@@ -20,8 +20,9 @@ from oncourse.dosing.schedules import Schedules
 
 # The most that one look can pass a way of dosing whose true chance of a breach is above `risk`.
 FALSE_PASS = 0.002
-# Each look has this many times the patients of the one before. The first passes on no breach at all.
+# Each look has this many times the patients of the one before. The first is the least that can pass.
 GROWTH = 4
+USUAL_RISK = 0.05  # a greater risk gets as many patients as this one
 MOST_DRAWS = 120_000
 # In a race to put off a breach, the loss only settles ties.
 TIE = 1e-5
@@ -109,7 +110,7 @@ def _bounds(risk: float, looks: int) -> list[tuple[int, int, int]]:
     """For each look: the patients so far, the most breaches that pass, and the most that are worth going on."""
     from scipy.special import bdtr
 
-    first, bounds = math.ceil(math.log(FALSE_PASS) / math.log1p(-risk)), []
+    first, bounds = math.ceil(math.log(FALSE_PASS) / math.log1p(-min(risk, USUAL_RISK))), []
     for count in (first * GROWTH**look for look in range(looks)):
         if count <= MOST_DRAWS:
             below = bdtr(np.arange(count + 1), count, risk)

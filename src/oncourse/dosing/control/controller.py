@@ -123,6 +123,10 @@ class Controller:
     def width(self) -> int:
         return self.design.width(len(self.model.drugs))
 
+    @property
+    def looks_back(self) -> bool:
+        return self.design.history or bool(self.design.less_often)
+
     def start(self, count: int) -> "NetworkMind":
         return NetworkMind(self, count)
 

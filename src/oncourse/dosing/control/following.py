@@ -40,6 +40,10 @@ class RulePolicy:
     def hours(self) -> Floats:
         return decision_hours(self.model, self.step_hours)
 
+    @property
+    def looks_back(self) -> bool:
+        return True
+
     def start(self, count: int) -> "RuleMind":
         return RuleMind(self, count)
 

@@ -90,6 +90,10 @@ class Policy(Protocol):
     def hours(self) -> Floats:
         """When it decides."""
 
+    @property
+    def looks_back(self) -> bool:
+        """Whether a reading matters once a later one has come."""
+
     def start(self, count: int) -> Mind: ...
 
 

@@ -51,6 +51,8 @@ def closed_loop(
     rows, visit = np.searchsorted(hours, [*decisions, np.inf]).tolist(), 0
 
     for step, hour in enumerate(decisions.tolist()):
+        if step and not policy.looks_back:
+            visit = max(visit, int(hour // sight.every_hours) * sight.every_hours)
         while visit <= hour:
             values, readings = course.values_at(visit), np.full((len(errors), count), np.nan)
             for i in np.flatnonzero(visit % intervals == 0):

@@ -89,8 +89,7 @@ function show(key) {
     STYLES[key].name,
     html("b", {}, headline(course)),
     course && [
-      html("span", { class: "note" }, count),
-      html("span", { class: "note" }, `In all: ${totals}`),
+      html("span", { class: "note" }, `${count}: ${totals} in all`),
       course.exposure != null && html("span", { class: "note" }, `Exposure: ${number(course.exposure)}`),
       course.nadirs.map((each) => html("span", { class: "note" }, nadirInWords(each))),
       run.always.length > 0 &&
@@ -127,11 +126,10 @@ function show(key) {
   // What depends on the user's doses goes below the chart, which must not move while one is dragged.
   fill(
     $("#limits"),
-    unsafe.map((each) =>
+    unsafe.length > 0 &&
       warning(
-        `${STYLES[each].name}: the risk is ${percent(courses[each].breach)} that this does not hold throughout: ${run.always.join(" and ")}.`,
+        `Over the ${percent(run.risk)} risk of breaking ${run.always.join(" or ")}: ${unsafe.map((each) => STYLES[each].name).join(", ")}.`,
       ),
-    ),
     broken.length > 0 &&
       warning(`Your schedule breaks a limit. ${[...new Set(broken)].slice(0, 4).join(" ")}`),
   );
