@@ -108,7 +108,7 @@ def test_recommend_needs_no_private_folder_and_loads_no_compiler(folder):
     assert table["reasons"].str.startswith("marker").all()
     loaded = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "pandas" in loaded
-    assert not loaded & {"jax", "numba", "altair", "sklearn"}
+    assert not loaded & {"jax", "numba", "matplotlib", "sklearn"}
 
 
 def test_recommend_writes_the_format_of_the_extension_and_warns_of_an_unproven_policy(folder):

@@ -38,7 +38,7 @@ def test_that_controller_meets_the_targets_on_new_patients():
 def test_recommending_loads_no_compiler():
     script = (
         "import sys; from oncourse import dosing; dosing.open_run(sys.argv[1]).recommend(sys.argv[2]);"
-        "print(sorted({'numba', 'llvmlite', 'jax', 'scipy', 'sklearn', 'altair'} & set(sys.modules)))"
+        "print(sorted({'numba', 'llvmlite', 'jax', 'scipy', 'sklearn', 'matplotlib'} & set(sys.modules)))"
     )
     assert subprocess.check_output([sys.executable, "-c", script, RUN, VISITS], text=True).strip() == "[]"
 

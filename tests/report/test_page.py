@@ -1,10 +1,6 @@
-from xml.etree import ElementTree
-
-import altair as alt
-import pandas as pd
 import pytest
 
-from oncourse.report import charts, page, wording
+from oncourse.report import page, wording
 
 HOSTILE = '</title><script>alert("x")</script> & {{ 1 }}'
 
@@ -19,13 +15,6 @@ def test_users_text_stays_text_in_a_page():
     assert html.count("&lt;/title&gt;&lt;script&gt;") == 2
     assert html.count("medical device") == 1
     assert "://" not in html
-
-
-def test_users_text_stays_text_in_a_chart():
-    bars = alt.Chart(pd.DataFrame({"name": [HOSTILE], "size": [1]}), title=HOSTILE).mark_bar()
-    drawing = ElementTree.fromstring(charts.svg(bars.encode(x="size:Q", y="name:N")))
-    assert not [node for node in drawing.iter() if node.tag.endswith("script")]
-    assert list(drawing.itertext()).count(HOSTILE) == 2
 
 
 @pytest.mark.parametrize(

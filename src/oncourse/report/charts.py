@@ -12,8 +12,6 @@ from typing import Any
 
 import matplotlib.figure
 import numpy as np
-import vl_convert
-from markupsafe import Markup
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
@@ -24,7 +22,7 @@ from numpy.typing import ArrayLike
 
 from oncourse.arrays import Floats
 from oncourse.errors import InputError
-from oncourse.report import svg as inline
+from oncourse.report.svg import svg
 
 # Okabe and Ito's palette. Blue is the policy on every page, and grey is usual care.
 PALETTE = ["#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#F0E442", "#000000"]
@@ -56,7 +54,7 @@ def save(figure: Figure, path: str | Path) -> None:
     """Write a .svg, a .pdf or a .png. The same figure gives the same bytes."""
     match Path(path).suffix.lower():
         case ".svg":
-            Path(path).write_text(inline.svg(figure), encoding="utf-8")
+            Path(path).write_text(svg(figure), encoding="utf-8")
         case ".pdf":
             figure.savefig(path, metadata={"CreationDate": None})
         case ".png":
@@ -80,7 +78,9 @@ def panels(
         len(heights), len(widths), width_ratios=widths, height_ratios=heights, **spaces, **edges
     ).subplots(squeeze=False, **shared)
     for axes in grid.flat:
-        axes.set(axisbelow=True, frame_on=False)
+        axes.set_axisbelow(True)
+        axes.spines[["top", "right"]].set_visible(False)
+        axes.spines[["left", "bottom"]].set_color(USUAL)
         axes.tick_params(length=0, pad=6, labelsize=TEXT["fontsize"], labelcolor=INK)
         axes.grid(color=FAINT, linewidth=1)
     return figure, grid
@@ -118,8 +118,8 @@ def heading(axes: Axes, text: str) -> None:
 
 
 def legend(figure: Figure, marks: Mapping[str, Artist], across: int = 6) -> None:
-    """The key, above the panels and any headings that they have by now."""
-    lines = max(len(axes.get_title().splitlines()) for axes in figure.axes)
+    """The key, above the panels and any headings and labels that they have by now."""
+    lines = max(len(axes.get_title().splitlines()) + bool(axes.texts) for axes in figure.axes)
     corner = (0, 1 + (4 + 17 * lines) / figure.bbox.height)
     style: dict[str, Any] = {"frameon": False, "borderaxespad": 0, "fontsize": 12, "labelcolor": INK}
     figure.legend(marks.values(), marks, loc="lower left", bbox_to_anchor=corner, ncols=across, **style)
@@ -160,30 +160,3 @@ def _wrapped(text: str, length: float) -> str:
 
 def _tick(value: float) -> str:
     return f"{round(value, 12):z,.8g}".replace("-", "−")
-
-
-_TEXT = {"labelFontSize": 12, "titleFontSize": 12, "labelColor": INK, "titleColor": INK}
-THEME = {
-    "font": "Helvetica, Arial, sans-serif",
-    "background": "transparent",
-    "view": {"stroke": None, "continuousWidth": 560, "continuousHeight": 260},
-    "range": {"category": PALETTE, "heatmap": {"scheme": "cividis"}, "ramp": {"scheme": "cividis"}},
-    "mark": {"color": POLICY},
-    "text": {"color": INK, "fontSize": 12},
-    "title": {"anchor": "start", "fontSize": 13, "color": INK},
-    "axis": _TEXT | {"titleFontWeight": "normal", "gridColor": FAINT, "labelLimit": 280, "titlePadding": 8},
-    "legend": _TEXT | {"orient": "top", "titleFontWeight": "normal", "labelLimit": 280},
-    "header": _TEXT,
-}
-
-
-def svg(chart: Any) -> Markup:
-    """An Altair chart, or a Vega-Lite specification, as markup for a page.
-
-    The renderer escapes all text. Give users' text as data values, titles and scale domains, and
-    never as a field name or inside an expression.
-    """
-    spec = chart if isinstance(chart, dict) else chart.to_dict(validate=False)
-    # Vega's descriptions of each mark would double the size of the page. Captions describe the charts.
-    drawn = vl_convert.vegalite_to_svg(spec, config=THEME | {"aria": False}, allowed_base_urls=[])
-    return Markup(drawn)

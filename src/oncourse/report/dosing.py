@@ -6,6 +6,7 @@ from oncourse.report import dosing_charts as charts
 from oncourse.report import dosing_courses
 from oncourse.report.dosing_words import Words
 from oncourse.report.page import render
+from oncourse.report.svg import svg
 
 # A parameter is drawn if changing it moves some arm's success or breaches by this much, or its mean by this share.
 NOTABLE = 0.02
@@ -17,13 +18,13 @@ def dosing_report(result: dict[str, Any]) -> str:
     arms = {"controller": result["unseen"]} if result["kind"] == "controller" else result["arms"]
     colours, figures = charts.colours(arms), {}
     if words.goal == "time":
-        figures["survival"] = charts.survival(arms, words)
+        figures["survival"] = svg(charts.survival(arms, words))
     if result["kind"] == "controller":
         points = [{**point, "line": "controller"} for point in result["learning"]]
-        figures["learning"] = charts.learning(points, words)
+        figures["learning"] = svg(charts.learning(points, words))
         return render("dosing_controller.html", result=result, words=words, arms=arms, figures=figures)
-    figures["success"] = charts.success(arms, words)
-    figures["courses"] = dosing_courses.courses(result["examples"], result["settings"], words)
+    figures["success"] = svg(charts.success(arms, words))
+    figures["courses"] = svg(dosing_courses.courses(result["examples"], result["settings"], words))
     inert, endangering = [], []
     if sensitivity := result.get("sensitivity"):
         varied = sensitivity["parameters"]
@@ -39,11 +40,11 @@ def dosing_report(result: dict[str, Any]) -> str:
         inert = [words.label(row["parameter"]) for row in moved if reach(row) < NOTABLE]
         endangering = _most_breaches(varied) if words.risk else []
         if sensitivity["weights"]:
-            figures["weights"] = charts.frontier(sensitivity["weights"], arms, words)
+            figures["weights"] = svg(charts.frontier(sensitivity["weights"], arms, words))
         if sensitivity["error"]:
-            figures["error"] = charts.by_error(sensitivity["error"], colours, words)
+            figures["error"] = svg(charts.by_error(sensitivity["error"], colours, words))
         if notable:
-            figures["parameters"] = charts.by_parameter(notable, base, varied["change"], words)
+            figures["parameters"] = svg(charts.by_parameter(notable, base, varied["change"], words))
     context = {"figures": figures, "inert": inert, "endangering": endangering, "best": _best(arms, words)}
     return render("dosing_trial.html", result=result, words=words, arms=arms, **context)
 

@@ -1,13 +1,16 @@
 """The chart of whole courses: a column for each patient, with each arm's doses over its curves."""
 
+import itertools
 import math
 from typing import Any
 
-import altair as alt
-from markupsafe import Markup
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.ticker import NullLocator
 
-from oncourse.report.charts import INK, svg
-from oncourse.report.dosing_charts import PADDING, Rows, chart, coloured, colours
+from oncourse.report import charts
+from oncourse.report.charts import DASHED, INK, Figure
+from oncourse.report.dosing_charts import Rows, colours
 from oncourse.report.dosing_words import Words
 
 PANEL = 250
@@ -15,78 +18,50 @@ MOST_MARKS = 120  # in a lane. Daily tablets are drawn as a band of some of them
 LOGARITHMIC = 100  # a tumour that must fall this many times gets a log scale
 
 
-def courses(examples: Rows, settings: dict[str, Any], words: Words) -> Markup:
-    arms = colours(course["arm"] for course in examples)
+def courses(examples: Rows, settings: dict[str, Any], words: Words) -> Figure:
     examples = [{"threshold": settings["success"].get("tumour_below"), **course} for course in examples]
-    day, colour = _day(settings["course"], examples), coloured(arms)
-    burden, floor = _burden(examples)
+    arms, patients = (
+        colours(it["arm"] for it in examples),
+        list(dict.fromkeys(it["patient"] for it in examples)),
+    )
     drugs = list(dict.fromkeys(dose["drug"] for course in examples for dose in course["doses"]))
-    lanes = {
-        (arm, drug): f"{arm}: {words.label(drug)}" if drugs[1:] else arm for arm in arms for drug in drugs
-    }
-    size, scales = _size(examples, drugs, words)
-    columns: list[Any] = []
-    for patient in dict.fromkeys(course["patient"] for course in examples):
-        own, first = [course for course in examples if course["patient"] == patient], not columns
-        doses = [
-            {
-                "arm": it["arm"],
-                "lane": lanes[it["arm"], drug],
-                "day": dose["hour"] / 24,
-                "dose": dose["dose"] / scales[drug],
-            }
-            for it in own
-            for drug in drugs
-            for given in [[dose for dose in it["doses"] if dose["drug"] == drug]]
-            for dose in given[:: 1 + len(given) // MOST_MARKS]
-        ]
-        points = [
-            {
-                "arm": it["arm"],
-                "day": when,
-                "tumour": None if tumour is None else max(tumour, floor),
-                "second": more,
-            }
-            for it in own
-            for when, tumour, more in zip(
-                it["days"], it["tumour"], it["second" if "second" in it else "tumour"], strict=True
-            )
-        ]
-        lane = alt.Y(
-            "lane:N",
-            scale=alt.Scale(domain=list(lanes.values())),
-            title=None,
-            axis=alt.Axis(labels=first, offset=8),
-        )
-        given = (
-            chart(doses).mark_circle(opacity=0.85).encode(x=day.title(None), y=lane, size=size, color=colour)
-        )
-        lines = (
-            chart([it for it in points if it["tumour"] is not None])
-            .mark_line(size=1.6)
-            .encode(x=day, color=colour)
-        )
-        main = lines.encode(y=burden.title(words.curves["tumour"] if first else None))
-        panels = [
-            given.properties(width=PANEL, height=17 * max(1, len(lanes)), title=patient.capitalize()),
-            (main + _dashed("tumour", own[0]["threshold"])).properties(width=PANEL, height=160),
-        ]
-        if second := words.curves["second"]:
-            other = alt.Y(
-                "second:Q", title=second if first else None, axis=alt.Axis(format=".2~g", tickCount=4)
-            )
-            below = lines.encode(y=other) + _dashed("second", own[0].get("bound"))
-            panels.append(below.properties(width=PANEL, height=130))
-        columns.append(alt.vconcat(*panels, spacing=8))
-    return svg(alt.hconcat(*columns, spacing=10, padding=PADDING))
+    lanes, floor = list(itertools.product(arms, drugs)), _floor(examples)
+    curves = [("tumour", "threshold"), ("second", "bound")][: 1 + bool(words.curves["second"])]
+    heights = [17 * max(1, len(lanes)), 160, 130][: 1 + len(curves)]
+    figure, grid = charts.panels([PANEL] * len(patients), heights, (56, 18), sharex=True)
+    areas, key = _areas(examples, drugs, words)
+    marks = {}
+    for course in examples:
+        (given, *below), colour = grid[:, patients.index(course["patient"])], arms[course["arm"]]
+        for drug in drugs:
+            doses = [dose for dose in course["doses"] if dose["drug"] == drug]
+            hours, sizes = charts.columns(doses[:: 1 + len(doses) // MOST_MARKS], "hour", "dose")
+            lane = np.full(len(hours), lanes.index((course["arm"], drug)))
+            given.scatter(hours / 24, lane, areas[drug] * sizes, colour, alpha=0.85, lw=0, clip_on=False)
+        for axes, (curve, _) in zip(below, curves, strict=True):
+            values = np.array(course[curve], float).clip(floor if floor and curve == "tumour" else -np.inf)
+            marks[course["arm"]] = charts.line(axes, course["days"], values, colour, linewidth=1.6)
+    names = [f"{arm}: {words.label(drug)}" if drugs[1:] else arm for arm, drug in lanes] or [""]
+    for place, (given, *below) in enumerate(grid.T):
+        charts.heading(given, patients[place].capitalize())
+        charts.rows(given, [""] * len(names) if place else names)
+        given.tick_params(axis="y", pad=12)
+        course = next(it for it in examples if it["patient"] == patients[place])
+        for axes, (curve, limit) in zip(below, curves, strict=True):
+            axes.update_datalim([(0, 0)])
+            if isinstance(course.get(limit), int | float):
+                axes.axhline(course[limit], **DASHED)
+            charts.scale(axes.yaxis, "" if place else words.curves[curve], ticks=5)
+            axes.yaxis.set_major_formatter(lambda value, _: _brief(value))
+        if floor:
+            _logarithmic(below[0], floor, max(axes.dataLim.y1 for axes in grid[1]))
+        _days(below[-1], settings["course"], examples)
+    marks |= {name: charts.dots(grid[0, 0], [], [], INK, size=area**0.5) for name, area in key.items()}
+    charts.legend(figure, marks, across=8)
+    return figure
 
 
-def _dashed(field: str, level: float | None) -> Any:
-    rows = [{field: level}] if isinstance(level, int | float) else []
-    return chart(rows).mark_rule(strokeDash=[4, 3], color=INK).encode(y=f"{field}:Q")
-
-
-def _day(course: dict[str, Any], examples: Rows) -> Any:
+def _days(axes: Axes, course: dict[str, Any], examples: Rows) -> None:
     """Stretched at its start, where treatment is over early. It ends with the last curve."""
     drawn = (
         day
@@ -95,41 +70,45 @@ def _day(course: dict[str, Any], examples: Rows) -> Any:
         if value is not None
     )
     days = max(drawn, default=0) or course["total_days"]
-    if 2 * course["treat_days"] >= course["total_days"]:
-        return alt.X(
-            "day:Q", scale=alt.Scale(domain=[0, days], nice=False), title="Day", axis=alt.Axis(tickCount=5)
-        )
-    marked = [
-        it for it in (0, 1, 7, 14, 28, 56, 120, 240, 365, 730, 1825) if it == 0 or days / 60 < it <= days
-    ]
-    time = alt.Scale(type="sqrt", domain=[0, days], nice=False)
-    return alt.X("day:Q", scale=time, title="Day", axis=alt.Axis(values=marked))
+    axes.set_xlim(0, days)
+    charts.scale(axes.xaxis, "Day", ticks=5)
+    if 2 * course["treat_days"] < course["total_days"]:
+        axes.set_xscale("function", functions=(lambda day: np.sign(day) * np.abs(day) ** 0.5, np.square))
+        marked = [
+            it for it in (0, 1, 7, 14, 28, 56, 120, 240, 365, 730, 1825) if it == 0 or days / 60 < it <= days
+        ]
+        axes.set_xticks(marked, map(str, marked))
 
 
-def _burden(examples: Rows) -> tuple[Any, float]:
-    """The main curve's axis, and the least value that it shows."""
-    values = [it for course in examples for it in course["tumour"] if it is not None] or [0]
+def _floor(examples: Rows) -> float | None:
+    """The least tumour that a log scale shows. None where the scale is linear."""
+    largest = max((it for course in examples for it in course["tumour"] if it is not None), default=0)
     gone = min((it["threshold"] for it in examples if isinstance(it["threshold"], int | float)), default=0)
-    if not 0 < gone * LOGARITHMIC < max(values):
-        return alt.Y("tumour:Q", axis=alt.Axis(format=".3~g", tickCount=5)), -math.inf
-    floor, top = gone / 100, max(values)
-    decades = range(math.ceil(math.log10(floor)), math.ceil(math.log10(top)) + 1)
-    ticks = [10.0**it for it in decades][:: math.ceil(len(decades) / 6)]
-    scale = alt.Scale(type="log", domain=[floor, top])
-    return alt.Y("tumour:Q", scale=scale, axis=alt.Axis(values=ticks, format=".0e")), floor
+    return gone / 100 if 0 < gone * LOGARITHMIC < largest else None
 
 
-def _size(examples: Rows, drugs: list[str], words: Words) -> tuple[Any, dict[str, float]]:
-    """The marks' size, and what each drug's doses are divided by. With several units, that is its largest."""
+def _logarithmic(axes: Axes, floor: float, top: float) -> None:
+    decades = range(math.ceil(math.log10(floor)), math.floor(math.log10(top)) + 1)
+    axes.set(ylim=(floor, top), yscale="log")
+    ticks = [10.0**it for it in decades[:: math.ceil(len(decades) / 6)]]
+    axes.set_yticks(ticks, map(_brief, ticks))
+    axes.yaxis.set_minor_locator(NullLocator())
+
+
+def _brief(value: float) -> str:
+    return f"{value:z.4g}".replace("e+0", "e").replace("e+", "e").replace("-", "−")
+
+
+def _areas(examples: Rows, drugs: list[str], words: Words) -> tuple[dict[str, float], dict[str, float]]:
+    """A mark's area for a unit of each drug, and the key to the areas. Drugs in one unit share a scale."""
     doses = [dose for course in examples for dose in course["doses"]]
+    full = 30 if max(len(course["doses"]) for course in examples) > 30 * len(drugs) else 190
     largest = {drug: max(it["dose"] for it in doses if it["drug"] == drug) for drug in drugs}
-    units = {words.unit(drug) for drug in drugs}
-    title, top = "Share of the drug's largest dose", 1.0
-    if len(units) == 1:
-        title, top, largest = f"Dose ({units.pop()})", max(largest.values()), dict.fromkeys(drugs, 1.0)
-    legend = (
-        alt.Legend(orient="bottom", direction="horizontal") if len({it["dose"] for it in doses}) > 1 else None
-    )
-    crowded = max(len(course["doses"]) for course in examples) > 30 * len(drugs)
-    scale = alt.Scale(domain=[0, top], range=[0, 30 if crowded else 190])
-    return alt.Size("dose:Q", scale=scale, title=title, legend=legend), largest
+    key = {"half": full / 2, "the drug's largest dose": float(full)}
+    if len(units := {words.unit(drug) for drug in drugs}) == 1:
+        top, unit = max(largest.values()), units.pop()
+        largest = dict.fromkeys(drugs, top)
+        key = {f"{top * share:.3g} {unit}": full * share for share in (0.25, 1)}
+    return {drug: full / (top or 1) for drug, top in largest.items()}, key if len(
+        {it["dose"] for it in doses}
+    ) > 1 else {}

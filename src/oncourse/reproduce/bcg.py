@@ -22,6 +22,7 @@ from oncourse.parallel import Workers
 from oncourse.report import dosing_charts, dosing_courses
 from oncourse.report.dosing_words import Words
 from oncourse.report.page import render
+from oncourse.report.svg import svg
 
 NETWORKS = ("semi-personalised", "personalised")
 STEPS = (1, 4, 24, 168)
@@ -61,8 +62,8 @@ def reproduce(out: Path, size: int = 1000, effort: float = 1, seed: int = 0, job
     for name in NETWORKS:
         rows = [row for row in result["figure_3"] if row["arm"] == name]
         points = [{**point, "line": f"{row['step_hours']} h"} for row in rows for point in row["learning"]]
-        learning.append(dosing_charts.learning(points, words, name.capitalize()))
-    schedules = dosing_courses.courses(result["figure_4"], result["settings"], words)
+        learning.append(svg(dosing_charts.learning(points, words, name.capitalize())))
+    schedules = svg(dosing_courses.courses(result["figure_4"], result["settings"], words))
     page = render("dosing_bcg.html", result=result, learning=learning, schedules=schedules)
     with storage.writing(out, result) as folder:
         (folder / "report.html").write_text(page, encoding="utf-8")
