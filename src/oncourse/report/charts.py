@@ -122,6 +122,7 @@ def legend(figure: Figure, marks: Mapping[str, Artist], across: int = 6) -> None
     lines = max(len(axes.get_title().splitlines()) + bool(axes.texts) for axes in figure.axes)
     corner = (0, 1 + (4 + 17 * lines) / figure.bbox.height)
     style: dict[str, Any] = {"frameon": False, "borderaxespad": 0, "fontsize": 12, "labelcolor": INK}
+    style |= {"handlelength": 1.5, "handletextpad": 0.5, "columnspacing": 1.2}
     figure.legend(marks.values(), marks, loc="lower left", bbox_to_anchor=corner, ncols=across, **style)
 
 

@@ -49,6 +49,7 @@ def courses(examples: Rows, settings: dict[str, Any], words: Words) -> Figure:
         course = next(it for it in examples if it["patient"] == patients[place])
         for axes, (curve, limit) in zip(below, curves, strict=True):
             axes.update_datalim([(0, 0)])
+            axes.autoscale(axis="y")
             if isinstance(course.get(limit), int | float):
                 axes.axhline(course[limit], **DASHED)
             charts.scale(axes.yaxis, "" if place else words.curves[curve], ticks=5)
