@@ -17,10 +17,12 @@ STAGES = 20
 SEQUENCES = 100_000
 
 
-def within(count: int, limit: int, subject: str, things: str, remedy: str) -> None:
+def within(count: int, limit: int, subject: str, things: str, remedy: str, column: str | None = None) -> None:
     """Refuse `subject` if it has more than `limit` of `things`."""
     if count > limit:
-        raise InputError(f"{subject} has {count:,} {things}, and the limit is {limit:,}. {remedy}")
+        raise InputError(
+            f"{subject} has {count:,} {things}, and the limit is {limit:,}. {remedy}", "size", column
+        )
 
 
 def table_shape(name: str, rows: int, columns: int) -> None:

@@ -148,9 +148,9 @@ def _save_patients(cohort: Cohort, policy: Policy, folder: Path) -> None:
     write_table(departures(cohort, policy), folder / "departures.csv")
 
 
-def _open_patients(policy: Policy, result: dict[str, Any], folder: Path) -> Cohort | None:
+def _open_patients(policy: Policy, result: Result, folder: Path) -> Cohort | None:
     if not (folder / "cohort.safetensors").exists():
         return None
     ids = np.array(storage.read_json(folder / "ids.json"), object)
     arrays: dict[str, Any] = storage.read_arrays(folder / "cohort.safetensors")
-    return Cohort(policy.schema, ids, **arrays, notes=tuple(result["notes"]))
+    return Cohort(policy.schema, ids, **arrays, notes=tuple(result.notes))

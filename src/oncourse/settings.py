@@ -52,9 +52,11 @@ def read_text(path: Path, most_bytes: int) -> str:
         limits.within(path.stat().st_size, most_bytes, str(path), "bytes", "Check that it is the right file.")
         return path.read_text(encoding="utf-8-sig")
     except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
+        raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.", "file") from error
     except UnicodeDecodeError as error:
-        raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8, or name another file.") from error
+        raise InputError(
+            f"{path} is not UTF-8 text. Save it as UTF-8, or name another file.", "file"
+        ) from error
 
 
 def read_toml(
@@ -67,7 +69,7 @@ def read_toml(
         return tomllib.loads(read_text(path, most_bytes))
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         remedy = "Correct it." if path.suffix == ".toml" else otherwise
-        raise InputError(f"{path} is not a TOML file: {error}. {remedy}") from error
+        raise InputError(f"{path} is not a TOML file: {error}. {remedy}", "file") from error
 
 
 def check(model: type[Checked], content: Mapping[str, Any], source: str, manual: str = "") -> Checked:
@@ -84,7 +86,9 @@ def check(model: type[Checked], content: Mapping[str, Any], source: str, manual:
         ]
         key, fault = max(alike, key=lambda pair: (len(pair[0]), not pair[1]["type"].endswith("_type")))
         see = f" See {manual}." if manual else ""
-        raise InputError(f"{source}{', ' + key if key else ''}: {_cause(model, key, fault)}{see}") from error
+        raise InputError(
+            f"{source}{', ' + key if key else ''}: {_cause(model, key, fault)}{see}", "setting"
+        ) from error
 
 
 def _key(fault: ErrorDetails) -> str:

@@ -120,7 +120,7 @@ def test_a_notebook_shows_the_users_text_as_text(run):
 
 def test_nothing_prints_a_patient(run):
     ahead = forecast(run.twin, run.cohort.values[:3])
-    for each in run, run.policy, run.twin, ahead:
+    for each in run, run.policy, run.cohort, run.twin, ahead:
         assert len(repr(each)) < 800
         assert "MRN" not in repr(each)
         assert "array" not in repr(each)

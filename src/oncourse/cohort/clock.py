@@ -36,7 +36,9 @@ def read_time(reader: Reader, name: str) -> tuple[Floats, bool]:
         ):
             raise InputError(
                 f"{reader.table.name}, column {outcome.start!r} holds no dates, so it cannot be the start. "
-                f"Give {name!r} as the time from the first decision, and remove start."
+                f"Give {name!r} as the time from the first decision, and remove start.",
+                "column",
+                outcome.start,
             )
         _refuse_negative(reader, name, times, "the time is negative. Correct it")
         return times, False
@@ -56,19 +58,24 @@ def read_time(reader: Reader, name: str) -> tuple[Floats, bool]:
     if unit not in DAYS:
         raise InputError(
             f"Dates cannot be counted in {outcome.unit!r}. Set the outcome's unit to days, weeks, months or "
-            "years."
+            "years.",
+            "setting",
+            name,
         )
     zero = _days(reader, origin)
     if (unmoored := dated & np.isnan(zero)).any():
         reader.refuse(
-            origin, unmoored, f"there is no date to count {name!r} from. Fill it in, or exclude the patient."
+            origin,
+            unmoored,
+            f"there is no date to count {name!r} from. Fill it in, or exclude the patient.",
+            "blank",
         )
     times = np.where(dated, (days - zero) / DAYS[unit], times)
     _refuse_negative(
         reader, name, times, f"the date is before {origin!r}, so the time is negative. Correct one of them"
     )
     if name != origin:
-        reader.notes.append(f"The dates in {name!r} were counted in {unit}s from {origin!r}.")
+        reader.note(f"The dates in {name!r} were counted in {unit}s from {origin!r}.", "repair", name)
     return times, True
 
 
@@ -76,8 +83,10 @@ def read_start(reader: Reader, name: str) -> Floats:
     """When treatment began. Such a column is often counted in another unit than follow-up, and named so."""
     times, dated = read_time(reader, name)
     if not dated and (factor := unit_factor(reader.study.outcome, name)) != 1:
-        reader.notes.append(
-            f"The times in {name!r} were converted to the unit of follow-up, going by its name."
+        reader.note(
+            f"The times in {name!r} were converted to the unit of follow-up, going by its name.",
+            "repair",
+            name,
         )
         return times * factor
     return times
@@ -101,7 +110,9 @@ def read_follow_up(reader: Reader) -> tuple[Floats, bool]:
     if not dated and calendar_years(time):
         raise InputError(
             f"{reader.table.name}, column {name!r} holds calendar years, {time.min():g} to {time.max():g}. "
-            "Under [outcome], time must be the length of follow-up, or the date on which it ended."
+            "Under [outcome], time must be the length of follow-up, or the date on which it ended.",
+            "column",
+            name,
         )
     return time, dated
 
@@ -127,10 +138,13 @@ def follow_up_quantile(time: Floats, event: Bools, share: float) -> float:
 
 
 def check_horizon(reader: Reader, horizon: float, time: Floats, event: Bools) -> None:
-    place = f"{reader.table.name}, column {reader.study.outcome.time!r}"
+    name = reader.study.outcome.time
+    place = f"{reader.table.name}, column {name!r}"
     if horizon <= 0:
         raise InputError(
-            f"{place}: nearly all follow-up is 0, so there is no survival to compare. Check the column."
+            f"{place}: nearly all follow-up is 0, so there is no survival to compare. Check the column.",
+            "column",
+            name,
         )
     if horizon > time.max() * (1 + 1e-9) and not event.all():
         remedy = (
@@ -140,10 +154,12 @@ def check_horizon(reader: Reader, horizon: float, time: Floats, event: Bools) ->
         )
         raise InputError(
             f"{place}: the horizon {horizon:g} is beyond the longest follow-up, {time.max():.4g}, where "
-            f"survival is unknown. {remedy} horizon = {_rounded_down(default_horizon(time, event)):g}."
+            f"survival is unknown. {remedy} horizon = {_rounded_down(default_horizon(time, event)):g}.",
+            "setting",
+            name,
         )
     if 0 < (followed := (time >= horizon).sum()) < 10 and not event.all():
-        reader.notes.append(f"Only {followed} of {len(time):,} patients were followed as far as the horizon.")
+        reader.note(f"Only {followed} of {len(time):,} patients were followed as far as the horizon.", "size")
 
 
 def _rounded_down(value: float) -> float:
@@ -172,7 +188,9 @@ def _lengths(reader: Reader, name: str, unit: str) -> tuple[Floats, bool]:
         times = times * cells.spread(
             [DAYS[each.unit] / DAYS[unit] if each and each.unit else 1.0 for each in numbers], 1.0
         )
-        reader.notes.append(f"In {name!r}, times that were given with a unit were converted to {unit}s.")
+        reader.note(
+            f"In {name!r}, times that were given with a unit were converted to {unit}s.", "repair", name
+        )
     return times, None in numbers
 
 

@@ -68,7 +68,9 @@ def learn_column(reader: Reader, name: str, role: Role, numeric: bool = False) -
                 f"{reader.table.name}, column {name!r} holds dates, and a date on record may give away the "
                 "outcome. "
                 "Leave it out or, if it was known in time and the calendar year matters, set type = "
-                f'"numeric" under [columns."{name}"].'
+                f'"numeric" under [columns."{name}"].',
+                "bias",
+                name,
             )
         if numeric or role == "reward" or settings.type == "numeric" or looks_numeric(cells):
             return _learn_numbers(reader, plain, cells, exact=role == "reward")
@@ -129,7 +131,9 @@ def learn_levels(reader: Reader, name: str, cells: Cells, most: int = limits.LEV
     for _, text in sorted(zip(-cells.counts(), cells.texts, strict=True)):
         spellings.setdefault(shorthand.get(key(text), key(text)), re.sub(r"^(-?\d+)[.,]0+$", r"\1", text))
     remedy = "Leave it out if it identifies patients or is free text, or group its values with recode."
-    limits.within(len(spellings), most, f"{reader.table.name}, column {name!r}", "different values", remedy)
+    limits.within(
+        len(spellings), most, f"{reader.table.name}, column {name!r}", "different values", remedy, name
+    )
     return tuple(spellings[each] for each in sorted(spellings, key=natural))
 
 
@@ -139,7 +143,7 @@ def _check_spellings(reader: Reader, name: str, cells: Cells) -> None:
     if len(cells.texts) > 20 * limits.LEVELS and not any(number(text) or date(text) for text in sample):
         subject = f"{reader.table.name}, column {name!r}"
         limits.within(
-            len(cells.texts), limits.LEVELS, subject, "different values", "Leave it out, or recode it."
+            len(cells.texts), limits.LEVELS, subject, "different values", "Leave it out, or recode it.", name
         )
 
 
@@ -171,7 +175,11 @@ def _learn_numbers(reader: Reader, column: Column, cells: Cells, exact: bool) ->
     )
     values = _numbers(reader, column, cells, exact, numbers)
     if column.suffix:
-        reader.notes.append(f"In {column.name!r}, the unit {column.suffix!r} after the numbers was dropped.")
+        reader.note(
+            f"In {column.name!r}, the unit {column.suffix!r} after the numbers was dropped.",
+            "repair",
+            column.name,
+        )
     binary = bool(
         np.isin(values[:100], (0, 1)).any() and ((values == 0) | (values == 1) | np.isnan(values)).all()
     )
@@ -207,9 +215,9 @@ def _numbers(
     with reader.blaming(name):
         values = to_floats(cells, numbers, reader.marks)
     if "," in marks_shown(numbers) | {cells.mark}:
-        reader.notes.append(f"In {name!r}, commas were read as decimal marks.")
+        reader.note(f"In {name!r}, commas were read as decimal marks.", "repair", name)
     if dated:
-        reader.notes.append(f"In {name!r}, dates were read as calendar years.")
+        reader.note(f"In {name!r}, dates were read as calendar years.", "repair", name)
         values = np.where(np.isnan(values), as_years(reader.days(name, cells)), values)
     if max(np.fmax.reduce(values, initial=0), -np.fmin.reduce(values, initial=0)) > 1e100:
         reader.refuse(

@@ -45,20 +45,26 @@ def check(column: Column, test: Test, place: str) -> None:
     if isinstance(test, Bounds) and column.kind == "unordered":
         raise InputError(
             f"{place} sets bounds on {column.name!r}, whose values have no order. List the values, or give "
-            f'levels = [...] under [columns."{column.name}"].'
+            f'levels = [...] under [columns."{column.name}"].',
+            "setting",
+            column.name,
         )
     for value in [edge for _, edge in _edges(test)] if isinstance(test, Bounds) else filter(None, test):
         if column.kind == "numeric":
             if np.isnan(_position(column, value)):
                 raise InputError(
-                    f"{place} gives {value!r} for {column.name!r}, which holds numbers. Give a number."
+                    f"{place} gives {value!r} for {column.name!r}, which holds numbers. Give a number.",
+                    "setting",
+                    column.name,
                 )
         elif np.isnan(_position(column, value)) and (
             isinstance(test, Bounds) or not named_levels(str(value), column.levels)
         ):
             raise InputError(
                 f"{place} gives {value!r} for {column.name!r}, where it never occurs. "
-                f"{suggest(str(value), column.levels)}"
+                f"{suggest(str(value), column.levels)}",
+                "setting",
+                column.name,
             )
 
 

@@ -41,8 +41,10 @@ def read_events(reader: Reader) -> tuple[Bools, Bools | None]:
     name, cells = event.column, reader.cells(event.column, known=True)
     if event.values == ["*"] and not (event.competing or any(event.censored)):
         filled = cells.filled()
-        reader.notes.append(
-            f"Any entry in {name!r} is the event ({filled.sum():,}), and a blank is censored."
+        reader.note(
+            f"Any entry in {name!r} is the event ({filled.sum():,}), and a blank is censored.",
+            "assumption",
+            name,
         )
         return filled, None
     reader.refuse_blanks(
@@ -130,11 +132,17 @@ def _declared(reader: Reader, event: Event, levels: tuple[str, ...]) -> dict[int
         # A competing or censored value that a table lacks is harmless: its misspelt twin is refused below.
         if absent and ending is Ending.EVENT and (not reader.inherited or absent == values):
             raise InputError(
-                f"{place}: the event value {absent[0]!r} never occurs. {suggest(absent[0], levels)}"
+                f"{place}: the event value {absent[0]!r} never occurs. {suggest(absent[0], levels)}",
+                "setting",
+                event.column,
             )
         for value in values:
             if (index := locate(value, levels)) is not None and spelled.setdefault(index, ending) != ending:
-                raise InputError(f"{place}: {value!r} is under two of is, competing and censored. Keep one.")
+                raise InputError(
+                    f"{place}: {value!r} is under two of is, competing and censored. Keep one.",
+                    "setting",
+                    event.column,
+                )
     patterned = {index: _ending(event, text) for index, text in enumerate(levels)}
     return {index: ending for index, ending in patterned.items() if ending is not None} | spelled
 
@@ -171,10 +179,12 @@ def _describe(
         if censored
         else "nobody is censored"
     )
-    reader.notes.append(f"In {name!r}, {', '.join(parts)} and {rest}.")
+    reader.note(f"In {name!r}, {', '.join(parts)} and {rest}.", "assumption", name)
     if [key(level) for level in levels] == ["1", "2"] and endings == [Ending.EVENT, Ending.CENSORED]:
-        reader.notes.append(
-            f"Check that 1 is the event in {name!r}: R's survival package takes 2 for the event."
+        reader.note(
+            f"Check that 1 is the event in {name!r}: R's survival package takes 2 for the event.",
+            "assumption",
+            name,
         )
 
 
@@ -221,4 +231,5 @@ def _refuse_hidden_deaths(reader: Reader, event: Event, censored: Bools) -> None
                 f"this counts as censored for {patients(hidden.sum())} whom {name!r} shows to have died. Take "
                 "as the event a column for death from any cause, or one with each cause, and declare the "
                 "others as competing. To censor them all the same, list this value under censored.",
+                "bias",
             )

@@ -46,7 +46,8 @@ class Part(BaseModel):
         if not np.isfinite(result).all():
             raise InputError(
                 f"The formula's {self.name} is undefined at {cells[~np.isfinite(result)][0]:g}. "
-                "Correct that value, or change the formula."
+                "Correct that value, or change the formula.",
+                "value",
             )
         return result
 

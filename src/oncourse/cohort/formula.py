@@ -41,14 +41,17 @@ def parse_formula(text: str, decision: str, history: tuple[str, ...]) -> tuple[T
     if len(text) > MAX_LENGTH or bare.count("*") > MAX_CROSSINGS or re.search(r"\^|\*\*|[{|/]", bare):
         raise InputError(
             f"{where} may use +, -, :, brackets and up to {MAX_CROSSINGS} of *, in {MAX_LENGTH:,} characters. "
-            "Write square(x) for a power."
+            "Write square(x) for a power.",
+            "setting",
         )
     try:
         parsed = [[factor.expr for factor in term.factors] for term in Formula(right)]
     # formulaic meets some mismatched brackets with an AttributeError.
     except (FormulaicError, SyntaxError, ValueError, RecursionError, AttributeError) as error:
         cause = str(error).partition("\n")[0]
-        raise InputError(f"{where} cannot be read: {cause} Put `backticks` around unusual names.") from error
+        raise InputError(
+            f"{where} cannot be read: {cause} Put `backticks` around unusual names.", "setting"
+        ) from error
 
     tailoring: dict[tuple[tuple[str, str], ...], bool] = {}
     for names in parsed:
@@ -64,11 +67,13 @@ def _factor(text: str, history: tuple[str, ...], where: str) -> tuple[str, str]:
         function, name = call.groups()
         if function not in FUNCTIONS:
             raise InputError(
-                f"{where} uses the unknown function {function!r}. {suggest(function, FUNCTIONS)}"
+                f"{where} uses the unknown function {function!r}. {suggest(function, FUNCTIONS)}", "setting"
             )
     if name not in history:
         raise InputError(
             f"{where} uses {name!r}, which is not among the covariates kept for that stage. "
-            f"{suggest(name, history)}"
+            f"{suggest(name, history)}",
+            "setting",
+            name,
         )
     return name, function

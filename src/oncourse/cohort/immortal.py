@@ -53,7 +53,9 @@ def refuse_immortal_time(survey: Survey, cohort: Cohort) -> None:
                 "the treated are credited with the time that they lived while waiting (immortal time). "
                 f'Under the [[stage]] of {settings.decision!r}, {where} started = "{started}" and a landmark'
                 f"{', in place of time' if settings.time else ''}. If each patient's option was settled when "
-                "that stage began, say so with at_time_zero = true."
+                "that stage began, say so with at_time_zero = true.",
+                "bias",
+                column,
             )
 
 

@@ -34,7 +34,9 @@ def with_landmarks(reader: Reader, schema: Schema, values: Floats, time: Floats,
             raise InputError(
                 f"{reader.table.name}, column {each.started!r} gives no start for {' or '.join(map(repr, idle))}. "
                 f"As started, it needs one for every option of {stage.decision!r} but that of no treatment. "
-                "Fill it in, or merge the options with recode."
+                "Fill it in, or merge the options with recode.",
+                "blank",
+                each.started,
             )
         stages[k] = stage.model_copy(update={"untreated": idle[0] if idle else None})
         if each.landmark is None:
@@ -42,8 +44,10 @@ def with_landmarks(reader: Reader, schema: Schema, values: Floats, time: Floats,
             treated = ~never & (decision != (stage.options.index(idle[0]) if idle else -1))
             landmark = min(float(np.quantile(started[treated], DEFAULT_SHARE, method="lower")), horizon / 2)
             settings[k] = each.model_copy(update={"landmark": landmark})
-            reader.notes.append(
-                f"{stage.decision!r} has no landmark, so {landmark:.4g} was chosen from {each.started!r}."
+            reader.note(
+                f"{stage.decision!r} has no landmark, so {landmark:.4g} was chosen from {each.started!r}.",
+                "assumption",
+                stage.decision,
             )
     reader.study = study = schema.study.model_copy(update={"stages": settings})
     return schema.model_copy(update={"study": study, "stages": tuple(stages)})
@@ -72,9 +76,11 @@ def as_of_landmarks(reader: Reader, schema: Schema, values: Floats, time: Floats
         late = count_as_of_landmark(schema, k, decision, started)
         waiting[:, k] = late & (stage.untreated is None)
         fate = f"count as {stage.untreated!r}" if stage.untreated else "are taken to have skipped it"
-        reader.notes.append(
+        reader.note(
             f"{stage.decision!r} is whatever had begun by {settings.landmark:.4g}, according to {name!r}. "
-            f"The {patients(late.sum())} who began later {fate}."
+            f"The {patients(late.sum())} who began later {fate}.",
+            "assumption",
+            stage.decision,
         )
     return waiting
 

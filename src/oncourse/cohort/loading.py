@@ -36,7 +36,7 @@ from oncourse.cohort.settling import settled
 from oncourse.cohort.study import Study, read_study
 from oncourse.cohort.survey import Survey
 from oncourse.cohort.timeline import Timeline
-from oncourse.errors import InputError, suggest
+from oncourse.errors import InputError, Note, suggest
 from oncourse.tables import Source, read_table
 from oncourse.tables.spelling import locate
 
@@ -48,7 +48,7 @@ def load(study: str | PathLike[str] | Mapping[str, Any] | Study, data: Source | 
     source = "The study" if isinstance(study, Mapping | Study) else str(study)
     study = read_study(study if isinstance(study, Mapping | Study) else Path(study))
     if data is None and (data := study.data.path) is None:
-        raise InputError(f'{source} names no table. Add path = "..." under [data], or pass data=.')
+        raise InputError(f'{source} names no table. Add path = "..." under [data], or pass data=.', "setting")
     wanted = [stage.decision for stage in study.stages] + study.outcome.columns
     table = read_table(data, study.data.sheet, encoding=study.data.encoding, wanted=wanted)
     study, sources = names.expanded(study, table), long.Sources()
@@ -92,7 +92,11 @@ def load_with(schema: Schema, table: Source) -> Cohort:
     reader = open_with(schema, table)
     for name in *schema.study.data.keep, *schema.study.data.exclude:
         if not reader.has(name):
-            reader.notes.append(f"The table has no {name!r}, so keep and exclude could not be applied to it.")
+            reader.note(
+                f"The table has no {name!r}, so keep and exclude could not be applied to it.",
+                "assumption",
+                name,
+            )
     reader, ids, notes = _selected(reader, "The study")
     (time, _), (event, competing) = clock.read_follow_up(reader), events.read_events(reader)
     values, used = np.full((len(ids), len(schema.columns)), np.nan, order="F"), roles(schema.study)
@@ -141,11 +145,11 @@ def _learn_columns(reader: Reader, used: dict[str, Role]) -> tuple[list[Column],
     return [column for column, _ in learned], values
 
 
-def _selected(reader: Reader, source: str) -> tuple[Reader, NDArray[Any], list[str]]:
+def _selected(reader: Reader, source: str) -> tuple[Reader, NDArray[Any], list[Note]]:
     """The patients to study, under a study that no longer lists any patient."""
     table, study = reader.table, reader.study
     if not len(table):
-        raise InputError(f"{table.name} has a header and no patients. Add a row for each.")
+        raise InputError(f"{table.name} has a header and no patients. Add a row for each.", "size")
     kept, notes = selection.select(reader, source)
     private, rows = selection.identifying(reader), np.flatnonzero(kept)
     public = {
@@ -163,7 +167,7 @@ def _ids(reader: Reader, numbers: Ints) -> NDArray[Any]:
         return numbers
     ids = reader.table.ids(name)
     if ids.dtype == object and (blank := ids == "").any():
-        reader.refuse(name, blank, "the id is blank. Fill it in, or remove the row.")
+        reader.refuse(name, blank, "the id is blank. Fill it in, or remove the row.", "blank")
     # Sorting hashes is several times faster than a hash table of a million strings.
     hashes = np.sort(np.fromiter(map(hash, ids), np.int64, len(ids)) if ids.dtype == object else ids)
     if (hashes[1:] == hashes[:-1]).any() and (repeated := pd.Index(ids).duplicated()).any():
@@ -196,7 +200,9 @@ def _check_settings(schema: Schema, source: str) -> None:
         ):
             raise InputError(
                 f"{place} has blank = {settings.blank!r}, which is no option. "
-                f"{suggest(str(settings.blank), ['skip', 'censor', *stage.options])}"
+                f"{suggest(str(settings.blank), ['skip', 'censor', *stage.options])}",
+                "setting",
+                stage.decision,
             )
     rules.check_rules(schema, source)
 
@@ -227,11 +233,14 @@ def _assembled(
         if np.isnan(cells).all():
             raise InputError(
                 f"{reader.table.name}, column {name!r} is blank for every patient. Fill it in, or remove it "
-                "from the reward."
+                "from the reward.",
+                "blank",
+                name,
             )
     if missing := np.isnan(reward).sum():
-        reader.notes.append(
-            f"The reward is missing for {patients(missing)}. They stay in the cohort, and are weighted for."
+        reader.note(
+            f"The reward is missing for {patients(missing)}. They stay in the cohort, and are weighted for.",
+            "blank",
         )
     action = np.fmax(decisions, -1).astype(np.intp)
     record = line.reached, action, line.start, line.time, line.event, reward
@@ -239,7 +248,7 @@ def _assembled(
     return sampling.with_sampling(reader, Cohort(schema, ids, values, *record, (), line.skipped, competing))
 
 
-def _finished(reader: Reader, cohort: Cohort, notes: list[str]) -> Cohort:
+def _finished(reader: Reader, cohort: Cohort, notes: list[Note]) -> Cohort:
     if cohort.schema.horizon is not None:
         clock.check_horizon(reader, cohort.schema.horizon, cohort.time, cohort.event)
     for k in range(len(cohort.schema.stages) if cohort.schema.study.rules else 0):

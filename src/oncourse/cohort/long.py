@@ -13,7 +13,7 @@ from oncourse.cohort.names import renamed
 from oncourse.cohort.reader import Reader
 from oncourse.cohort.sampling import SITE
 from oncourse.cohort.study import Study
-from oncourse.errors import InputError
+from oncourse.errors import InputError, Note
 from oncourse.tables import Table
 from oncourse.tables.numbers import number
 from oncourse.tables.spelling import locate, named
@@ -45,7 +45,9 @@ def plan(study: Study, table: Table) -> tuple[Study, Sources]:
             if len(used) > 1 and stage is None and role != "keep" and role != "exclude":
                 raise InputError(
                     f"{name!r} has a value at each stage. In {role}, say which: '{name}_{used[0] + 1}' or "
-                    f"'{name}_{used[1] + 1}'."
+                    f"'{name}_{used[1] + 1}'.",
+                    "setting",
+                    name,
                 )
             row = max((k for k in used if k <= (stage or 0)), default=used[0])
             wide = f"{name}_{row + 1}" if len(used) > 1 else name
@@ -114,7 +116,10 @@ def widen(reader: Reader, sources: Sources) -> Table:
         _refuse_lengths(reader, study.outcome.time, rows)
     note = f"{len(table):,} rows were joined into {len(rows):,} patients, with the outcome of their last row."
     return replace(
-        table, frame=frame, rows=table.rows[_pick(rows, rows >= 0, last=False)], notes=(*table.notes, note)
+        table,
+        frame=frame,
+        rows=table.rows[_pick(rows, rows >= 0, last=False)],
+        notes=(*table.notes, Note(note, "file")),
     )
 
 
@@ -122,7 +127,8 @@ def _with_rows(study: Study, table: Table) -> Study:
     """Each stage's value in the stage column: as given, or else the numbers that occur, in order."""
     if study.data.stage is None:
         raise InputError(
-            'The long layout needs stage = "the column that says which stage a row is" under [data].'
+            'The long layout needs stage = "the column that says which stage a row is" under [data].',
+            "setting",
         )
     table.require(study.data.stage, "data.stage")
     if all(stage.row is not None for stage in study.stages):
@@ -133,7 +139,9 @@ def _with_rows(study: Study, table: Table) -> Study:
         raise InputError(
             f"{table.name}, column {study.data.stage!r} holds {', '.join(map(repr, levels[:25]))}, and the "
             "study has "
-            f'{len(study.stages)} stages. Say which is which, with row = "..." under each [[stage]].'
+            f'{len(study.stages)} stages. Say which is which, with row = "..." under each [[stage]].',
+            "setting",
+            study.data.stage,
         )
     stages = [
         stage.model_copy(update={"row": level}) for stage, level in zip(study.stages, levels, strict=True)
@@ -155,7 +163,7 @@ def _rows(reader: Reader) -> Ints:
         )
     ids = reader.table.ids(reader.table.require(id_name, "data.id"))
     if ids.dtype == object and (ids == "").any():
-        reader.refuse(id_name, ids == "", "the id is blank. Fill it in on every row.")
+        reader.refuse(id_name, ids == "", "the id is blank. Fill it in on every row.", "blank")
     patient, distinct = pd.factorize(ids)
     if (twice := pd.Index(patient * len(labels) + stage).duplicated()).any():
         reader.refuse(name, twice, "the patient has two rows for this stage. Keep one.")

@@ -71,7 +71,9 @@ def expanded(study: Study, table: Table) -> Study:
             return [name]
         passed = reserved | {table.find(each) or each for each in later}
         if not (found := [each for each in headers if each not in passed and matches(name, each)]):
-            raise InputError(f"No column of {table.name} matches {name!r}. {suggest(name, headers)}")
+            raise InputError(
+                f"No column of {table.name} matches {name!r}. {suggest(name, headers)}", "column", name
+            )
         return found
 
     blocks = {
@@ -121,14 +123,16 @@ def _check_roles(study: Study, source: str) -> None:
     outcome, decisions = study.outcome, [stage.decision for stage in study.stages]
     single = [
         *decisions,
-        *filter(None, (study.data.id, outcome.time, outcome.event and outcome.event.column)),
+        *filter(None, (study.data.id, outcome.time, outcome.event.column if outcome.event else None)),
     ]
     single += [stage.time for stage in study.stages if stage.time]
     if twice := [name for name in single if single.count(name) > 1]:
         raise InputError(
             f"{source} gives {twice[0]!r} two roles. The id, each decision, each time and the event need a "
             "column "
-            'each. If the table has a row for each patient and stage, set layout = "long" under [data].'
+            'each. If the table has a row for each patient and stage, set layout = "long" under [data].',
+            "setting",
+            twice[0],
         )
     known = known_at(study)
     for k, stage in enumerate(study.stages):
@@ -139,19 +143,25 @@ def _check_roles(study: Study, source: str) -> None:
             if name == study.data.id:
                 raise InputError(
                     f"{source} uses the id {name!r} for {stage.decision!r}, but it says nothing of a "
-                    "patient. Remove it there."
+                    "patient. Remove it there.",
+                    "setting",
+                    name,
                 )
             if name in future or known[name] > k:
                 raise InputError(
                     f"{source} uses {name!r} for the decision {stage.decision!r}, but it is not known until "
-                    "afterwards and would give away the outcome. Remove it from that stage."
+                    "afterwards and would give away the outcome. Remove it from that stage.",
+                    "bias",
+                    name,
                 )
     for rule in study.rules:
         for name in *rule.require_any, *rule.require_all, *rule.forbid:
             if name not in decisions:
                 raise InputError(
                     f"{source}: the rule {rule.name!r} makes a demand on {name!r}, which is no decision. "
-                    f"{suggest(name, decisions)}"
+                    f"{suggest(name, decisions)}",
+                    "setting",
+                    name,
                 )
         for name in {*rule.if_any, *rule.if_all} & {
             study.data.id,
@@ -160,18 +170,24 @@ def _check_roles(study: Study, source: str) -> None:
         }:
             raise InputError(
                 f"{source}: the rule {rule.name!r} cannot rest on {name!r}. Use what is known of a patient "
-                "before a decision."
+                "before a decision.",
+                "setting",
+                name,
             )
     if study.data.id in study.evaluation.subgroups:
         raise InputError(
-            f"{source}: subgroups by {study.data.id!r} would put each patient in the report. Remove it."
+            f"{source}: subgroups by {study.data.id!r} would put each patient in the report. Remove it.",
+            "setting",
+            study.data.id,
         )
     starts = {stage.started for stage in study.stages}
     for name in study.evaluation.subgroups:
         if known[name] or name in starts:
             raise InputError(
                 f"{source}: subgroups names {name!r}, which is not known before the first decision. Treatment "
-                "can change who is in such a group, so a gain within it means nothing. Remove it there."
+                "can change who is in such a group, so a gain within it means nothing. Remove it there.",
+                "bias",
+                name,
             )
     covariates = {name for stage in study.stages for name in stage.covariates}
     claimed: set[str] = set()
@@ -179,8 +195,11 @@ def _check_roles(study: Study, source: str) -> None:
         if not covariates >= set(block.columns) or len({known[name] for name in block.columns}) > 1:
             raise InputError(
                 f"{source}: add {block.name!r} to the covariates of the one stage at which that PCA block is "
-                "first known."
+                "first known.",
+                "setting",
             )
         if shared := claimed.intersection(block.columns):
-            raise InputError(f"{source}: {min(shared)!r} is in two PCA blocks. Remove it from one.")
+            raise InputError(
+                f"{source}: {min(shared)!r} is in two PCA blocks. Remove it from one.", "setting", min(shared)
+            )
         claimed.update(block.columns)

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from oncourse.arrays import Bools, Floats, Ints
 from oncourse.cohort.schema import Schema
+from oncourse.errors import Note
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,10 @@ class Patients:
     def __len__(self) -> int:
         return len(self.ids)
 
+    def __repr__(self) -> str:
+        decisions = [stage.decision for stage in self.schema.stages]
+        return f"{type(self).__name__}(patients={len(self)}, decisions={decisions})"
+
     def take(self, rows: Ints | Bools | slice) -> Self:
         """The same record for some of the patients."""
         held = {each.name: getattr(self, each.name) for each in fields(self)}
@@ -34,7 +39,7 @@ class Patients:
         return replace(self, **parts)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Cohort(Patients):
     """Patients whose decisions and outcomes can be learned from."""
 
@@ -56,7 +61,7 @@ class Cohort(Patients):
     """Whether follow-up ended in the event, or in a competing one."""
     reward: Floats
     """The weighted sum of the reward columns: 0 if the study has none, NaN if one of them is blank."""
-    notes: tuple[str, ...] = ()
+    notes: tuple[Note, ...] = ()
     """Every repair and exclusion, as a sentence. They are shared with the report, so they name no patient."""
     skipped: Bools | None = None
     """(patients, stages): came as far as this decision, but was not eligible for it or passed it by."""
@@ -87,7 +92,7 @@ class Cohort(Patients):
         return np.asarray(np.argsort(np.argsort(first))[codes])
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Queries(Patients):
     """Patients to recommend for, in the order of their table."""
 

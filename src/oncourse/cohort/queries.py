@@ -14,7 +14,7 @@ from oncourse.cohort.loading import open_with
 from oncourse.cohort.patients import Queries
 from oncourse.cohort.reader import Reader
 from oncourse.cohort.schema import Schema
-from oncourse.errors import InputError, suggest
+from oncourse.errors import InputError, Note, suggest
 from oncourse.tables import Source
 from oncourse.tables.spelling import fold, locate
 
@@ -84,7 +84,7 @@ def _read(reader: Reader, schema: Schema, asked: int | None) -> tuple[Floats, In
                 _add(
                     notes,
                     here & np.isnan(course.column(name)),
-                    f"{name} is blank, so a rule that rests on it was not applied.",
+                    Note(f"{name} is blank, so a rule that rests on it was not applied.", "rule", name),
                 )
     course.refuse_unseen(stages)
     # A stray line, such as a row of units or a footnote, is no patient.
@@ -96,13 +96,17 @@ def _read(reader: Reader, schema: Schema, asked: int | None) -> tuple[Floats, In
     for name, repairs in reader.repairs.items():
         for repair in repairs if name in schema.index and used[name] == "covariate" else ():
             rows = repair.rows[stages[repair.rows] >= schema.known_at[name]]
-            _add(notes, rows, f"{name}: {repair.cell!r} was read as {repair.reading}.")
+            _add(notes, rows, Note(f"{name}: {repair.cell!r} was read as {repair.reading}.", "repair", name))
     for name in schema.study.data.keep:
         if schema.known_at[name] == 0 and not reader.has(name):
             _add(
                 notes,
                 stages >= 0,
-                f"The table has no {name}, so the patient is assumed to be within the study.",
+                Note(
+                    f"The table has no {name}, so the patient is assumed to be within the study.",
+                    "assumption",
+                    name,
+                ),
             )
     return values, stages, notes
 
@@ -123,9 +127,12 @@ def _settle_decisions(reader: Reader, schema: Schema, values: Floats) -> None:
         later |= ~np.isnan(values[:, schema.index[stage.time or stage.decision]])
 
 
-def _add(notes: NDArray[np.object_], rows: Bools | Ints, sentence: str) -> None:
-    before = notes[rows]
-    joined = {each: f"{each} {sentence}".strip() for each in set(before)}
+def _add(notes: NDArray[np.object_], rows: Bools | Ints, note: Note) -> None:
+    """A patient's sentences make one note, with the kind and column of the first added, which is the gravest."""
+    before, joined = notes[rows], {}
+    for each in set(before):
+        about = each if isinstance(each, Note) else note
+        joined[each] = Note(f"{each} {note}".strip(), about.kind, about.column)
     notes[rows] = np.array([joined[each] for each in before], dtype=object)
 
 

@@ -53,13 +53,19 @@ def respelled(settings: StageSettings, options: tuple[str, ...], source: str) ->
         give = {}
         for text, chance in case.give.items():
             if (index := locate(text, options)) is None:
-                raise InputError(f"{place} names {text!r}, which nobody was given. {suggest(text, options)}")
+                raise InputError(
+                    f"{place} names {text!r}, which nobody was given. {suggest(text, options)}",
+                    "setting",
+                    settings.decision,
+                )
             give[options[index]] = chance
         cases.append(Allocation(if_all=case.if_all, give=give))
     if not isinstance(settings.probabilities, dict):
         return settings.model_copy(update={"probabilities": cases or None})
     if len(absent := [each for each in options if each not in cases[0].give]) > bool(cases[0].columns):
-        raise InputError(f"{place} has none for the option {absent[0]!r}. Add it.")
+        raise InputError(
+            f"{place} has none for the option {absent[0]!r}. Add it.", "setting", settings.decision
+        )
     return settings.model_copy(update={"probabilities": cases[0].give})
 
 
@@ -74,9 +80,11 @@ def borne_out(reader: Reader, cohort: Cohort) -> Cohort:
             if not reader.inherited:
                 raise
             stages[k] = stages[k].model_copy(update={"probabilities": None})
-            reader.notes.append(
+            reader.note(
                 f"The study's probabilities for {stages[k].decision!r} do not fit these patients, so that "
-                "decision counts as not randomised."
+                "decision counts as not randomised.",
+                "bias",
+                stages[k].decision,
             )
     schema = cohort.schema.model_copy(update={"study": study.model_copy(update={"stages": stages})})
     return replace(cohort, schema=schema)
@@ -122,5 +130,7 @@ def _check(reader: Reader, cohort: Cohort, k: int) -> None:
             f"{stage.options[misfit.outcome]!r}, where about {misfit.expected:,.0f} are expected. Remove "
             "probabilities or correct them. If they differed between patients, list the cases, as in "
             f'probabilities = [{{ if_all = {{ "{name}" = [...] }}, give = {{ ... }} }}, ...]. '
-            "If whole groups were randomised, name their column as cluster under [data]."
+            "If whole groups were randomised, name their column as cluster under [data].",
+            "bias",
+            stage.decision,
         )

@@ -10,6 +10,7 @@ import numpy as np
 from oncourse.arrays import Bools, Floats
 from oncourse.cohort.frames import RECODED
 from oncourse.cohort.study import ColumnSettings, Study
+from oncourse.errors import Kind, Note
 from oncourse.tables import Table
 from oncourse.tables.cells import CellError, Cells, Repair
 from oncourse.tables.dates import Order, date, to_days
@@ -26,7 +27,7 @@ class Reader:
     inherited: bool = False
     """The study was written for another table."""
     repairs: dict[str, list[Repair]] = field(default_factory=dict)
-    notes: list[str] = field(default_factory=list)
+    notes: list[Note] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         self.marks = Marks(lambda: self.table.marks, self.study.data.decimal, self.inherited)
@@ -75,24 +76,30 @@ class Reader:
     def repaired(self, name: str, cells: Cells, readings: dict[int, str]) -> None:
         self.repairs[name] += cells.repairs(readings)
 
+    def note(self, text: str, kind: Kind, column: str | None = None) -> None:
+        self.notes.append(Note(text, kind, column))
+
     def blaming(self, name: str) -> AbstractContextManager[None]:
         return self.table.blaming(self.source(name), self.study.data.id)
 
-    def refuse(self, name: str, rows: Bools | int, cause: str) -> NoReturn:
+    def refuse(self, name: str, rows: Bools | int, cause: str, kind: Kind = "value") -> NoReturn:
         """Stop at the first of `rows`, and say how many more there are."""
         others = 0 if isinstance(rows, int) else int(rows.sum()) - 1
         more = f" The same holds for {others:,} more." if others else ""
         with self.blaming(name):
-            raise CellError(rows if isinstance(rows, int) else int(np.argmax(rows)), cause + more)
+            raise CellError(rows if isinstance(rows, int) else int(np.argmax(rows)), cause + more, kind)
 
     def refuse_blanks(self, name: str, blank: Bools, what: str) -> None:
         if blank.any():
             remedy = f'exclude = {{ "{name}" = [""] }} under [data]'
             self.refuse(
-                name, blank, f"{what} is blank. Fill it in, or leave such patients out with {remedy}."
+                name,
+                blank,
+                f"{what} is blank. Fill it in, or leave such patients out with {remedy}.",
+                "blank",
             )
 
-    def account(self) -> list[str]:
+    def account(self) -> list[Note]:
         """Every repair so far, in sentences that name no patient."""
         sentences = []
         for name, repairs in self.repairs.items():
@@ -101,7 +108,9 @@ class Reader:
             if rest := sum(len(each.rows) for each in ranked[12:]):
                 parts.append(f"and {len(ranked) - 12:,} more spellings likewise ({rest:,})")
             if parts:
-                sentences.append(f"In {name!r}, cells were read thus: {', '.join(parts)}.")
+                sentences.append(
+                    Note(f"In {name!r}, cells were read thus: {', '.join(parts)}.", "repair", name)
+                )
         return [*sentences, *self.notes]
 
 

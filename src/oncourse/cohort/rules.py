@@ -20,16 +20,18 @@ from oncourse.errors import InputError
 
 
 class NoOptionError(InputError):
-    def __init__(self, row: int, decision: str, names: Sequence[str]) -> None:
+    def __init__(self, position: int, decision: str, names: Sequence[str]) -> None:
         listed = " and ".join(map(repr, names))
         super().__init__(
             f"The rule{'s' if len(names) > 1 else ''} {listed} leave{'' if len(names) > 1 else 's'} a "
-            f"patient no option for {decision!r}. Narrow if_any or if_all so that they do not conflict."
+            f"patient no option for {decision!r}. Narrow if_any or if_all so that they do not conflict.",
+            "rule",
+            decision,
         )
-        self.row, self.decision, self.names = row, decision, names
+        self.position, self.decision, self.names = position, decision, names
 
     def __reduce__(self) -> tuple[type, tuple[int, str, Sequence[str]]]:
-        return type(self), (self.row, self.decision, self.names)
+        return type(self), (self.position, self.decision, self.names)
 
 
 @dataclass(frozen=True)
@@ -119,7 +121,7 @@ def check_options(reader: Reader, schema: Schema, values: Floats, stage: int, ro
     try:
         allowed(schema, values[rows], stage)
     except NoOptionError as error:
-        reader.refuse(error.decision, int(np.flatnonzero(rows)[error.row]), str(error))
+        reader.refuse(error.decision, int(np.flatnonzero(rows)[error.position]), str(error), "rule")
 
 
 def check_rules(schema: Schema, source: str) -> None:
@@ -134,7 +136,9 @@ def check_rules(schema: Schema, source: str) -> None:
             if name not in stages and schema.known_at[name] > last:
                 raise InputError(
                     f"{place} rests on {name!r}, which is not yet known when "
-                    f"{schema.stages[last].decision!r} is decided. Use only what is known by then."
+                    f"{schema.stages[last].decision!r} is decided. Use only what is known by then.",
+                    "rule",
+                    name,
                 )
         for name, test in clause.demands.items():
             column = schema.column(name)
@@ -143,7 +147,9 @@ def check_rules(schema: Schema, source: str) -> None:
                 and conditions.holds(column, test, np.arange(len(column.levels), dtype=float)).all()
             ):
                 raise InputError(
-                    f"{place} leaves no option for {name!r}. To skip a stage, use its eligible key."
+                    f"{place} leaves no option for {name!r}. To skip a stage, use its eligible key.",
+                    "rule",
+                    name,
                 )
 
 

@@ -36,13 +36,17 @@ def with_sampling(reader: Reader, cohort: Cohort) -> Cohort:
         if name and not reader.has(name):
             raise InputError(
                 f"{reader.table.name} has no column {name!r}, which is the study's {word}. Add it, with the same "
-                f"value for every patient if they are all {'of one cluster' if word == 'cluster' else 'alike'}."
+                f"value for every patient if they are all {'of one cluster' if word == 'cluster' else 'alike'}.",
+                "column",
+                name,
             )
     for name in reader.table.headers if data.weight is None and not reader.inherited else ():
         if named(name, WEIGHT) and reader.table.column(name).nunique() > 1:
             raise InputError(
                 f"{reader.table.name}, column {name!r} looks like sampling weights, without which a value can be "
-                f'far off. Add weight = "{name}" under [data] or, if they are none, weight = false.'
+                f'far off. Add weight = "{name}" under [data] or, if they are none, weight = false.',
+                "bias",
+                name,
             )
     if data.cluster:
         cohort = replace(cohort, cluster=_clusters(reader, data.cluster))
@@ -94,7 +98,9 @@ def refuse_unnamed_clusters(survey: Survey) -> None:
                 raise InputError(
                     f"{survey.reader.table.name}, column {name!r}: {stage.decision!r} {sign}, so its patients "
                     f'are not independent and the interval would be too narrow. {where} cluster = "{name}" '
-                    "under [data]. If it is no group of patients who were treated together, set cluster = false."
+                    "under [data]. If it is no group of patients who were treated together, set cluster = false.",
+                    "bias",
+                    name,
                 )
 
 
@@ -161,15 +167,19 @@ def _clusters(reader: Reader, name: str) -> Ints | None:
     reader.refuse_blanks(name, ~cells.filled(), "the cluster")
     cells = cells.respell([key(text) for text in cells.texts])
     if len(cells.texts) >= FEWEST_CLUSTERS:
-        reader.notes.append(f"The patients come in {len(cells.texts):,} clusters, by {name!r}.")
+        reader.note(f"The patients come in {len(cells.texts):,} clusters, by {name!r}.", "assumption", name)
         return cells.codes
     if not reader.inherited:
         raise InputError(
             f"{reader.table.name}, column {name!r} has {len(cells.texts)} clusters, too few to tell how they "
-            f"vary (the least is {FEWEST_CLUSTERS}). Remove cluster under [data], and make it a covariate."
+            f"vary (the least is {FEWEST_CLUSTERS}). Remove cluster under [data], and make it a covariate.",
+            "size",
+            name,
         )
-    reader.notes.append(
-        f"{name!r} has too few clusters to tell how they vary, so patients count as independent."
+    reader.note(
+        f"{name!r} has too few clusters to tell how they vary, so patients count as independent.",
+        "size",
+        name,
     )
     return None
 
@@ -181,5 +191,9 @@ def _weights(reader: Reader, name: str) -> Floats:
         remedy = f'Correct it, or add keep = {{ "{name}" = {{ above = 0 }} }} under [data].'
         reader.refuse(name, weight <= 0, f"a sampling weight must be above 0. {remedy}")
     effective = weight.sum() ** 2 / (weight @ weight)
-    reader.notes.append(f"Patients are weighted by {name!r}, and count for {effective:,.0f} unweighted ones.")
+    reader.note(
+        f"Patients are weighted by {name!r}, and count for {effective:,.0f} unweighted ones.",
+        "assumption",
+        name,
+    )
     return weight

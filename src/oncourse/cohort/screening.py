@@ -8,7 +8,7 @@ from oncourse.arrays import Bools, Floats
 from oncourse.cohort.immortal import TIME_NAMES, within_follow_up
 from oncourse.cohort.patients import Cohort
 from oncourse.cohort.schema import Column, Schema
-from oncourse.errors import InputError
+from oncourse.errors import InputError, Note
 from oncourse.glm.design import Design
 from oncourse.glm.strata import Strata
 from oncourse.tables.spelling import fold, named
@@ -48,7 +48,9 @@ def refuse_leaks(cohort: Cohort, source: str) -> None:
                     f"{source}, column {name!r} gives away the outcome: {how}. Remove it from the covariates "
                     f"of {stage.decision!r}. If it truly was known before that decision, set "
                     "known_before_outcome = true "
-                    f'under [columns."{name}"].'
+                    f'under [columns."{name}"].',
+                    "bias",
+                    name,
                 )
 
 
@@ -81,7 +83,9 @@ def refuse_late_subgroups(cohort: Cohort, source: str) -> None:
             raise InputError(
                 f"{source}, column {name!r} is in subgroups, but seems to come after treatment: {how}. A gain "
                 f"within such a group means nothing. Remove it or, if it was known before {first.decision!r}, "
-                f'add it to that stage\'s covariates or set known_before_outcome = true under [columns."{name}"].'
+                f'add it to that stage\'s covariates or set known_before_outcome = true under [columns."{name}"].',
+                "bias",
+                name,
             )
 
 
@@ -107,9 +111,9 @@ def gives_away(column: Column, values: Floats, time: Floats, event: Bools, left:
     return ""
 
 
-def redundant(schema: Schema, values: Floats, came: Bools) -> dict[str, str]:
+def redundant(schema: Schema, values: Floats, came: Bools) -> dict[str, Note]:
     """Each constant or repeated covariate, with a sentence that says so."""
-    found: dict[str, str] = {}
+    found: dict[str, Note] = {}
     seen: dict[bytes, list[str]] = {}
     for k, stage in enumerate(schema.stages):
         rows = np.flatnonzero(came[:, k])
@@ -117,13 +121,17 @@ def redundant(schema: Schema, values: Floats, came: Bools) -> dict[str, str]:
             column, cells = schema.column(name), values[:, schema.index[name]]
             if _constant(cells[rows[:100]]) and _constant(cells[rows]):
                 state = "blank" if np.isnan(cells[rows]).all() else "the same"
-                found[name] = f"{name!r} is {state} for every patient, so it is not used."
+                found[name] = Note(
+                    f"{name!r} is {state} for every patient, so it is not used.", "exclusion", name
+                )
                 continue
             alike = seen.setdefault(_canonical(column, cells[:200]).round(5).tobytes(), [])
             for other in alike:
                 twin = _canonical(schema.column(other), values[:, schema.index[other]])
                 if np.allclose(_canonical(column, cells), twin, rtol=0, atol=1e-9):
-                    found[name] = f"{name!r} is a duplicate of {other!r}, so it is not used."
+                    found[name] = Note(
+                        f"{name!r} is a duplicate of {other!r}, so it is not used.", "exclusion", name
+                    )
                     break
             else:
                 alike.append(name)

@@ -11,7 +11,7 @@ from oncourse.cohort.columns import learn_column
 from oncourse.cohort.reader import Reader, patients
 from oncourse.cohort.schema import Column
 from oncourse.cohort.study import Bounds, Test
-from oncourse.errors import InputError
+from oncourse.errors import InputError, Note
 from oncourse.tables.dates import as_years, date
 from oncourse.tables.spelling import key, meanings
 
@@ -42,19 +42,26 @@ def verdicts(reader: Reader, source: str, skip: Collection[str] = ()) -> Iterato
                 yield Verdict(name, reason, ~met if word == "keep" else met, np.isnan(values))
 
 
-def select(reader: Reader, source: str) -> tuple[Bools, list[str]]:
+def select(reader: Reader, source: str) -> tuple[Bools, list[Note]]:
     """The rows to study, and a sentence on each group that is left out."""
     kept, notes = np.ones(len(reader.table), dtype=bool), []
     for verdict in verdicts(reader, source):
         if count := (kept & verdict.out).sum():
             blank = (kept & verdict.out & verdict.blank).sum()
             among = f" ({blank:,} of them with {verdict.name!r} blank)" if 0 < blank < count else ""
-            notes.append(f"Left out: {patients(count)}{among}, since the study {verdict.reason}.")
+            notes.append(
+                Note(
+                    f"Left out: {patients(count)}{among}, since the study {verdict.reason}.",
+                    "exclusion",
+                    verdict.name,
+                )
+            )
         kept &= ~verdict.out
     if not kept.any():
         raise InputError(
             f"No patient of {reader.table.name} is left. {' '.join(notes)} Widen keep or exclude, or add "
-            "rows."
+            "rows.",
+            "size",
         )
     return kept, notes
 

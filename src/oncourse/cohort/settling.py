@@ -11,7 +11,7 @@ from oncourse.cohort.reader import Reader, patients
 from oncourse.cohort.rules import columns_used
 from oncourse.cohort.schema import Block, Column, Schema, Stage
 from oncourse.cohort.study import StageSettings, Study
-from oncourse.errors import InputError, suggest
+from oncourse.errors import InputError, Note, suggest
 from oncourse.tables.spelling import locate
 
 
@@ -35,8 +35,10 @@ def settled(reader: Reader, cohort: Cohort, source: str) -> Cohort:
         for name in {*markers, schema.study.data.cluster} & {
             n for each in schema.stages for n in each.covariates
         }:
-            unused[str(name)] = (
-                f"{name!r} is not used as a covariate, since each cluster had a single option."
+            unused[str(name)] = Note(
+                f"{name!r} is not used as a covariate, since each cluster had a single option.",
+                "exclusion",
+                str(name),
             )
     reader.notes += unused.values()
     conditioned = {name for k in range(len(schema.stages)) for name in columns_used(schema, k)}
@@ -60,9 +62,10 @@ def settled(reader: Reader, cohort: Cohort, source: str) -> Cohort:
     horizon = schema.study.outcome.horizon
     if horizon is None and schema.study.outcome.time is not None:
         horizon = clock.default_horizon(cohort.time, cohort.event)
-        reader.notes.append(
+        reader.note(
             f"The study sets no horizon, so {f'{horizon:.4g} {schema.unit}'.strip()} was chosen from "
-            "follow-up."
+            "follow-up.",
+            "assumption",
         )
     final = Schema(
         study=_shareable(reader, stages, source),
@@ -101,7 +104,9 @@ def _check_options(reader: Reader, cohort: Cohort, k: int, options: tuple[str, .
         )
         raise InputError(
             f"{reader.table.name}, column {name!r}: {given}, so there are no options to compare. "
-            "Check keep, eligible and recode, or remove the stage."
+            "Check keep, eligible and recode, or remove the stage.",
+            "size",
+            name,
         )
     counts = np.bincount(action[action >= 0])
     if counts.min() < least:
@@ -114,6 +119,7 @@ def _check_options(reader: Reader, cohort: Cohort, k: int, options: tuple[str, .
             f'{least}). Merge it with another by recode under [columns."{name}"], exclude those patients, or '
             "lower "
             "min_patients under [overlap].",
+            "size",
         )
 
 
@@ -125,23 +131,28 @@ def _refuse_identifiers(reader: Reader, cohort: Cohort) -> None:
         ):
             raise InputError(
                 f"{reader.table.name}, column {column.name!r} has {len(column.levels)} different values, so "
-                "it identifies patients or is free text. Leave it out, or group its values with recode."
+                "it identifies patients or is free text. Leave it out, or group its values with recode.",
+                "column",
+                column.name,
             )
 
 
-def _blocks(reader: Reader, schema: Schema, unused: dict[str, str], source: str) -> list[Block]:
+def _blocks(reader: Reader, schema: Schema, unused: dict[str, Note], source: str) -> list[Block]:
     blocks = []
     for block in schema.study.pca:
         if worded := [name for name in block.columns if schema.column(name).kind != "numeric"]:
             raise InputError(
                 f"{source}: the PCA block {block.name!r} takes in {worded[0]!r}, which is not numeric. Leave "
-                "it out."
+                "it out.",
+                "setting",
+                worded[0],
             )
         columns = tuple(name for name in block.columns if name not in unused)
         components = block.components and min(block.components, len(columns))
         if components != block.components:
-            reader.notes.append(
-                f"The PCA block {block.name!r} has only {len(columns)} columns, and as many components."
+            reader.note(
+                f"The PCA block {block.name!r} has only {len(columns)} columns, and as many components.",
+                "assumption",
             )
         if columns:
             blocks.append(
@@ -169,7 +180,9 @@ def _respelled(settings: StageSettings, options: tuple[str, ...], source: str) -
         if (index := locate(blank, options)) is None:
             raise InputError(
                 f"{source}: blank of {settings.decision!r} names {blank!r}, which nobody was given. "
-                f"{suggest(blank, options)}"
+                f"{suggest(blank, options)}",
+                "setting",
+                settings.decision,
             )
         settings = settings.model_copy(update={"blank": options[index]})
     return randomisation.respelled(settings, options, source)

@@ -392,7 +392,8 @@ def read_study(source: str | Path | Mapping[str, Any] | Study) -> Study:
     if open_keys := list(_unanswered(content, "")):
         raise InputError(
             f"{name} is still a draft. Settle {UNANSWERED!r} in {', '.join(dict.fromkeys(open_keys))}: "
-            "the comment above each says how."
+            "the comment above each says how.",
+            "setting",
         )
     if isinstance(data := content.get("data"), Mapping) and isinstance(path := data.get("path"), str | Path):
         folder = Path() if isinstance(source, Mapping) else Path(source).parent

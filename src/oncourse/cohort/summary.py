@@ -56,6 +56,7 @@ def describe(cohort: Cohort) -> dict[str, Any]:
         "follow_up": _follow_up(cohort, schema.horizon) if schema.horizon is not None else None,
         "blanks": {name: count for name, count in blanks.items() if count},
         "notes": list(cohort.notes),
+        "notes_about": [{"kind": note.kind, "column": note.column} for note in cohort.notes],
     }
 
 

@@ -1,6 +1,7 @@
 """Who reached each decision, when, and what a blank there means."""
 
 from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 
@@ -54,7 +55,8 @@ class Timeline:
         return self.values[:, self.schema.index[name]]
 
     def _walk(self, k: int) -> None:
-        settings, say = self.schema.study.stages[k], self.reader.notes.append
+        settings = self.schema.study.stages[k]
+        say = partial(self.reader.note, kind="assumption", column=settings.decision)
         name, decision = settings.decision, self._column(settings.decision)
         given = ~np.isnan(decision) & ~self.cut
         if settings.landmark is not None:
@@ -76,7 +78,8 @@ class Timeline:
             why = f" ({(ignored & unknown).sum():,} because of a blank)" if (ignored & unknown).any() else ""
             say(
                 f"{name!r} is on record for {patients(ignored.sum())} not eligible for it{why}. It is "
-                "ignored for them."
+                "ignored for them.",
+                kind="exclusion",
             )
         if (stray := given & eligible & (self.stopped >= 0)).any():
             earlier = self.schema.stages[self.stopped[stray.argmax()]].decision
@@ -84,6 +87,7 @@ class Timeline:
                 earlier,
                 stray,
                 f"this decision is blank, yet the later {name!r} was made. Fill it in, or {_BLANK_KEY}.",
+                "blank",
             )
         here = (self.stopped < 0) & ~self.cut
         self.skipped[:, k] = here & ~eligible & (given | ~(unknown | self.drifting) | (k == 0))
@@ -101,6 +105,7 @@ class Timeline:
                 gone,
                 f'the first decision is blank. Fill it in, or use exclude = {{ "{name}" = [""] }} under '
                 "[data].",
+                "blank",
             )
         ends = blank & ~gone & self.survival & (self.time <= when * (1 + SAME_TIME))
         if settings.time is None and settings.landmark is None:
@@ -139,13 +144,16 @@ class Timeline:
                 undated,
                 f"{settings.decision!r} was decided, but its time is blank. Fill it in, or exclude the "
                 "patient.",
+                "blank",
             )
         late = here & self.survival & (when > self.time * (1 + SAME_TIME))
         if (planned := late & ~given).any():
             when[planned] = np.nan
-            self.reader.notes.append(
+            self.reader.note(
                 f"For {patients(planned.sum())} with no {settings.decision!r}, its time lies after the end "
-                "of follow-up. They never reached it."
+                "of follow-up. They never reached it.",
+                "exclusion",
+                settings.decision,
             )
         if (late := late & given).any():
             row = late.argmax()
@@ -170,7 +178,8 @@ class Timeline:
 
     def _explain(self, k: int, blank: Bools, given: Bools, when: Floats) -> None:
         """Deal with those who came to a stage, have no decision there, and were followed further."""
-        settings, say = self.schema.study.stages[k], self.reader.notes.append
+        settings = self.schema.study.stages[k]
+        say = partial(self.reader.note, kind="assumption", column=settings.decision)
         name, count = settings.decision, patients(blank.sum())
         undated = self.survival and k > 0 and settings.time is None and settings.landmark is None
         if undated and blank.any() and (settings.blank is None or self._ended_early(blank, given)):
@@ -181,6 +190,7 @@ class Timeline:
                 "lived to be treated are credited with that wait as survival (immortal time). Give its "
                 "[[stage]] a time column, or a landmark by which it was taken"
                 + ("." if settings.blank else f". If they all lived to face it, {_BLANK_KEY}."),
+                "bias",
             )
         if undated:
             say(f"{name!r} has no date. All who are eligible for it are assumed to have lived to face it.")
@@ -199,6 +209,7 @@ class Timeline:
                 f"{_BLANK_KEY}."
                 if k == 0
                 else f"{state}. Fill it in, or {_BLANK_KEY}.",
+                "blank",
             )
         if settings.blank == "skip":
             self.skipped[blank, k] = True
@@ -227,7 +238,9 @@ class Timeline:
             ignored |= ~np.isnan(self._column(name)[absent])
             self._column(name)[absent] = np.nan
         if ignored.any():
-            self.reader.notes.append(
+            self.reader.note(
                 f"The covariates of {stage.decision!r} are ignored for {patients(ignored.sum())} who never "
-                "came to it."
+                "came to it.",
+                "exclusion",
+                stage.decision,
             )

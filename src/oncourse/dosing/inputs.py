@@ -47,14 +47,18 @@ class Sheet:
             if name not in self.headers and (found := self.table.find(name)) and found not in known:
                 if found in self.headers.values():
                     raise InputError(
-                        f"{self.table.name}: column {found!r} is ambiguous. Match the model's case."
+                        f"{self.table.name}: column {found!r} is ambiguous. Match the model's case.",
+                        "column",
+                        found,
                     )
                 self.headers[name] = found
         for header in self.table.headers:
             if header not in self.headers.values():
                 raise InputError(
                     f"{self.table.name}: column {header!r} is no {kind}. Remove or rename it. "
-                    + suggest(header, ["patient", *known])
+                    + suggest(header, ["patient", *known]),
+                    "column",
+                    header,
                 )
         self.ids = self.table.ids(self.headers.get("patient"))
         if self.ids.dtype == object:
@@ -96,6 +100,7 @@ class Sheet:
                 if (late := (doses[:, d] > 0) & (hours >= model.treat_hours)).any():
                     self.fail(
                         int(late.argmax()),
+                        drug,
                         f"the dose of {drug} at hour {hours[late][0]:g} comes after the course of "
                         f"treatment ends, at hour {model.treat_hours:g}. Move it, or raise treat_days.",
                     )
@@ -103,10 +108,11 @@ class Sheet:
 
     def refuse(self, wrong: Bools, name: str, problem: str) -> None:
         if wrong.any():
-            self.fail(int(wrong.argmax()), f"column {name!r} {problem}")
+            self.fail(int(wrong.argmax()), name, f"column {name!r} {problem}", f"this {problem}")
 
-    def fail(self, row: int, problem: str) -> NoReturn:
-        raise InputError(f"{self.table.name}, {self.table.who(row, 'patient')}: {problem}")
+    def fail(self, row: int, name: str, problem: str, cause: str = "") -> NoReturn:
+        message = f"{self.table.name}, {self.table.who(row, 'patient')}: {problem}"
+        raise InputError(message, "value", name, int(self.table.rows[row]), cause or problem)
 
 
 def read_patients(model: Model, source: Source, *, measured: bool = False) -> Patients:

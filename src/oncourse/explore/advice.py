@@ -6,6 +6,7 @@ import numpy as np
 
 from oncourse.arrays import Floats
 from oncourse.cohort.patients import Queries
+from oncourse.errors import Note
 from oncourse.estimand import Estimand
 from oncourse.evaluate.neighbours import Neighbours
 from oncourse.explore.answers import Answer, Cell, Interval, finite
@@ -72,7 +73,7 @@ def advise_one(
     policy: Policy, queries: Queries, result: dict[str, Any], neighbours: list[Neighbours]
 ) -> Recommendation:
     """`neighbours` has one entry for each stage, or none."""
-    k, values, note = int(queries.stage[0]), queries.values, str(queries.note[0])
+    k, values, note = int(queries.stage[0]), queries.values, queries.note[0]
     if k < 0:
         return Recommendation(note=note)
     stage, advice = policy.schema.stages[k], policy.advise(values, k)
@@ -93,7 +94,8 @@ def advise_one(
         found.append(Remark(kind="unsupported", text=text))
     if note:
         # A rule that could not be checked may be the one that forbids this choice.
-        found.append(Remark(kind="unsupported" if "was not applied" in note else "other", text=note))
+        unchecked = isinstance(note, Note) and note.kind == "rule"
+        found.append(Remark(kind="unsupported" if unchecked else "other", text=note))
     gravity = ["verdict", "unclear", "unlike", "unsupported", "rule", "imputed", "other"]
     return Recommendation(
         decision=stage.decision,

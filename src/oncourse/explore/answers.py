@@ -34,6 +34,14 @@ class FieldError(InputError):
         super().__init__(" ".join(f"{field}: {message}" for field, message in messages.items()))
         self.messages = dict(messages)
 
+    def __reduce__(self) -> tuple[type[Self], tuple[dict[str, str]]]:
+        return type(self), (self.messages,)
+
+
+def at_a_field(error: InputError) -> str:
+    """What to show beside the field, which says by itself where the mistake is."""
+    return error.cause[:1].upper() + error.cause[1:]
+
 
 def finite(value: float) -> float | None:
     return float(value) if math.isfinite(value) else None

@@ -20,7 +20,7 @@ from oncourse.dosing.summary import nadirs, time_to_event
 from oncourse.dosing.trials.examples import curve_titles
 from oncourse.errors import InputError, suggest
 from oncourse.explore import dosing_answers as answers
-from oncourse.explore.answers import Cell, FieldError, finite, rounded
+from oncourse.explore.answers import Cell, FieldError, at_a_field, finite, rounded
 from oncourse.explore.dosing_answers import Course, DosingAbout, Injection
 
 CURVE_POINTS = 500
@@ -91,8 +91,7 @@ class DosingExplorer:
             try:
                 values |= readings_of(self.model, {name: cell})  # type: ignore[dict-item]
             except InputError as error:
-                cause = str(error).partition("(row 1): ")[2] or str(error)
-                mistakes[name] = cause.replace(f"column {name!r}", "This")
+                mistakes[name] = at_a_field(error)
         if mistakes:
             raise FieldError(mistakes)
         return values

@@ -11,7 +11,7 @@ from oncourse.cohort.patients import Queries
 from oncourse.cohort.queries import stage_index
 from oncourse.cohort.schema import Column, Schema
 from oncourse.errors import InputError, suggest
-from oncourse.explore.answers import Cell, FieldError
+from oncourse.explore.answers import Cell, FieldError, at_a_field
 
 MOST_MISTAKES = 10
 
@@ -47,13 +47,12 @@ def read_patient(schema: Schema, patient: Mapping[str, Cell], stage: str | int |
         try:
             queries = read_queries(schema, frame, stage)
         except InputError as error:
-            place, _, cause = str(error).partition(", row 1: ")
-            name = next((each for each in row if place.endswith(f"column {each!r}")), "")
-            if not name or name in mistakes:
+            name = error.column or ""
+            if error.row is None or name not in row or name in mistakes:
                 if mistakes:
                     break
                 raise
-            mistakes[name], row[name] = cause[:1].upper() + cause[1:], None
+            mistakes[name], row[name] = at_a_field(error), None
         else:
             if not mistakes:
                 return queries

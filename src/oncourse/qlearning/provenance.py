@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from oncourse.arrays import Floats
 from oncourse.cohort.patients import Cohort
+from oncourse.errors import Note
 
 COVARIATES = 8
 """A fingerprint takes this many of the baseline covariates: those with the most distinct values."""
@@ -99,7 +100,7 @@ def with_copies_together(cohort: Cohort) -> Cohort:
     if copies < 0.01 * len(cohort) + 100 * len(cohort) ** 2 * prints.coincidence[0]:
         return cohort
     note = f"{copies:,} rows repeat another patient's record. Each such group counts as one cluster."
-    return replace(cohort, cluster=record, notes=(*cohort.notes, note))
+    return replace(cohort, cluster=record, notes=(*cohort.notes, Note(note, "assumption")))
 
 
 def _records(cohort: Cohort, values: Floats, columns: list[int]) -> Floats:

@@ -1,10 +1,12 @@
 """A cohort's result in Python. To add a table, write a function of the result and name it in `TABLES`."""
 
 from collections.abc import Callable
+from itertools import zip_longest
 from typing import TYPE_CHECKING, Any, Literal, cast
 
 import pandas as pd
 
+from oncourse.errors import Note
 from oncourse.report import verdict
 from oncourse.report.display import Displayed, Interval, pick
 from oncourse.report.units import Units
@@ -44,9 +46,10 @@ class Result(Displayed):
         return list(self["doubts"])
 
     @property
-    def notes(self) -> list[str]:
-        """Every repair and exclusion."""
-        return list(self["notes"])
+    def notes(self) -> list[Note]:
+        """Every repair and exclusion. Notes on the fitted models come last, and are about no column."""
+        abouts = zip_longest(self["notes"], self.get("notes_about", ()), fillvalue=dict[str, Any]())
+        return [Note(str(text), **about) for text, about in abouts]
 
     def summary(self, table: str = "values") -> pd.DataFrame:
         """`values` (the policy, usual care, the gain and each fixed sequence), `subgroups`, `overlap` or `weights`."""

@@ -10,6 +10,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from oncourse.arrays import Bools, Floats, Ints
+from oncourse.errors import Kind
 from oncourse.tables.spelling import BLANKS, fold, key, spell, tidy
 
 
@@ -30,9 +31,9 @@ class Repair(NamedTuple):
 class CellError(Exception):
     """A cell that cannot be read. Whoever knows the file, column and patient makes it an InputError."""
 
-    def __init__(self, row: int, cause: str) -> None:
+    def __init__(self, row: int, cause: str, kind: Kind = "value") -> None:
         super().__init__(cause)
-        self.row = row
+        self.row, self.kind = row, kind
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from bs4.dammit import UnicodeDammit
 from pyarrow import csv as arrow_csv
 
 from oncourse import limits
-from oncourse.errors import InputError
+from oncourse.errors import InputError, Note
 from oncourse.tables.grid import HEAD_ROWS, from_grid, header_row
 from oncourse.tables.table import Table
 
@@ -35,14 +35,16 @@ def read_delimited(content: bytes, source: str, encoding: str | None) -> Table:
     text, used = decoded.unicode_markup or "", decoded.original_encoding or "utf-8"
     if decoded.contains_replacement_characters or "\0" in (start := text[: 2**20]):
         raise InputError(
-            f"{source} is not a text table in a known encoding. Save it as CSV in UTF-8, or as xlsx."
+            f"{source} is not a text table in a known encoding. Save it as CSV in UTF-8, or as xlsx.", "file"
         )
-    notes = [] if used.startswith("utf") else [f"The text is not UTF-8, and was read as {used}."]
+    notes = (
+        [] if used.startswith("utf") else [Note(f"The text is not UTF-8, and was read as {used}.", "file")]
+    )
     heads = {each: _head(start, each) for each in SEPARATORS}
     separator = max(SEPARATORS, key=lambda each: _regularity(heads[each]))
     head = heads[separator]
     if not any(head):
-        raise InputError(f"{source} is empty. Give a table with a header and a row for each patient.")
+        raise InputError(f"{source} is empty. Give a table with a header and a row for each patient.", "file")
     top = header_row(head)
     named = len(head[top])
     width = max(named, _usual_width(head[top:]))
@@ -63,11 +65,16 @@ def read_delimited(content: bytes, source: str, encoding: str | None) -> Table:
     if spilled:
         raise InputError(
             f"{source}, row {min(spilled) + 1} has more cells than the header. Put quotes around any value "
-            f"that holds {separator!r}, or save the table as xlsx."
+            f"that holds {separator!r}, or save the table as xlsx.",
+            "file",
+            row=min(spilled) + 1,
         )
     if short := sum(row > top and 1 < len(cells) < named for row, cells in uneven.items()):
         notes.append(
-            f"Rows with fewer cells than the header were filled up with blanks on the right ({short:,})."
+            Note(
+                f"Rows with fewer cells than the header were filled up with blanks on the right ({short:,}).",
+                "file",
+            )
         )
     grid = _rejoined(grid, uneven)
     if len(grid) < lines:
@@ -135,7 +142,9 @@ def _refuse_open_quotes(grid: pa.Table, separator: str, width: int, source: str)
     for column in grid.columns:
         if (row := pc.index(pc.match_substring_regex(column, whole_row), True).as_py()) >= 0:
             raise InputError(
-                f"{source}, row {row + 1} opens a quote that runs on over later rows. Close or remove it."
+                f"{source}, row {row + 1} opens a quote that runs on over later rows. Close or remove it.",
+                "file",
+                row=row + 1,
             )
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from oncourse.arrays import Bools
-from oncourse.errors import InputError
+from oncourse.errors import InputError, Note
 from oncourse.tables.cells import as_text
 from oncourse.tables.dates import date
 from oncourse.tables.numbers import number
@@ -29,31 +29,33 @@ def header_row(head: Sequence[Sequence[Any]]) -> int:
     return next(row for row, score in enumerate(scores) if score >= 0.75 * max(scores))
 
 
-def from_grid(grid: pd.DataFrame, name: str, notes: Sequence[str] = ()) -> Table:
+def from_grid(grid: pd.DataFrame, name: str, notes: Sequence[Note] = ()) -> Table:
     """The table in a grid whose empty cells are null."""
     notes = list(notes)
     filled = _filled_rows(grid)
     if not filled.any():
-        raise InputError(f"{name} is empty. Give a table with a header and a row for each patient.")
+        raise InputError(f"{name} is empty. Give a table with a header and a row for each patient.", "file")
     rows = np.flatnonzero(filled)
     head = _cells(grid, rows[:HEAD_ROWS])
     top = header_row(head)
     headers = [as_text(cell) for cell in head[top]]
     if top:
-        notes.append(f"The header was found in row {rows[top] + 1}, and the text above it was skipped.")
+        notes.append(
+            Note(f"The header was found in row {rows[top] + 1}, and the text above it was skipped.", "file")
+        )
     first, rows = rows[top], rows[top + 1 :]
     if len(rows) > 2 and _is_caption(*_cells(grid, rows[:3])):
-        notes.append(f"Row {rows[0] + 1} was skipped as the columns' units or descriptions.")
+        notes.append(Note(f"Row {rows[0] + 1} was skipped as the columns' units or descriptions.", "file"))
         rows = rows[1:]
     while len(rows) > 1 and _is_footer(_cells(grid, rows[-1:])[0], rows[-1] - rows[-2] > 1):
-        notes.append(f"Row {rows[-1] + 1} was skipped as a footnote or a total.")
+        notes.append(Note(f"Row {rows[-1] + 1} was skipped as a footnote or a total.", "file"))
         rows = rows[:-1]
     if len(rows) and (empty := rows[-1] - first - len(rows)):
-        notes.append(f"Empty rows were skipped ({empty:,}).")
+        notes.append(Note(f"Empty rows were skipped ({empty:,}).", "file"))
     named = next(position for position, header in enumerate(headers) if header)
     same = np.flatnonzero((grid.iloc[:, named] == head[top][named]).to_numpy(dtype=bool, na_value=False))
     if again := [row for row in same[same > first][:1000] if _cells(grid, [row])[0] == head[top]]:
-        notes.append(f"Repeats of the header were skipped ({len(again)}).")
+        notes.append(Note(f"Repeats of the header were skipped ({len(again)}).", "file"))
         rows = np.setdiff1d(rows, again)
     unbroken = len(rows) and rows[-1] - rows[0] + 1 == len(rows)
     frame = grid.iloc[rows[0] : rows[-1] + 1] if unbroken else grid.take(rows)

@@ -100,7 +100,7 @@ def _blaming(name: str) -> Iterator[None]:
     except InputError:
         raise
     except (FileNotFoundError, PermissionError, IsADirectoryError, NotADirectoryError) as error:
-        raise InputError(f"Cannot read {name}: {error.strerror}. Check the path.") from error
+        raise InputError(f"Cannot read {name}: {error.strerror}. Check the path.", "file") from error
     except (
         OSError,
         ValueError,
@@ -112,7 +112,7 @@ def _blaming(name: str) -> Iterator[None]:
     ) as error:
         cause = str(error).partition("\n")[0][:200]
         raise InputError(
-            f"{name} is damaged or is no table ({cause}). Save it again as xlsx or CSV."
+            f"{name} is damaged or is no table ({cause}). Save it again as xlsx or CSV.", "file"
         ) from error
 
 

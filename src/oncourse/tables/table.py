@@ -13,7 +13,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from oncourse.arrays import Floats, Ints
-from oncourse.errors import InputError, suggest
+from oncourse.errors import InputError, Note, suggest
 from oncourse.tables.cells import CellError, Cells
 from oncourse.tables.dates import date, orders_shown
 from oncourse.tables.numbers import Marks, in_bulk, marks_shown, number, to_floats
@@ -28,7 +28,7 @@ class Table:
     """The file, for messages."""
     rows: Ints
     """Each row's number in the file, as a spreadsheet would show it."""
-    notes: tuple[str, ...] = ()
+    notes: tuple[Note, ...] = ()
     """What was done to find the table in the file."""
     claimed: frozenset[str] = frozenset()
     """Headers that answer only to their exact name: where a study has both T and t, one is not the other."""
@@ -52,7 +52,11 @@ class Table:
                 if self.headers[each] == name or self.headers[each] not in self.claimed
             ]
             if any(not self.frame.iloc[:, found[0]].equals(self.frame.iloc[:, each]) for each in found[1:]):
-                raise InputError(f"{self.name} has {len(found)} columns named {name!r}. Rename all but one.")
+                raise InputError(
+                    f"{self.name} has {len(found)} columns named {name!r}. Rename all but one.",
+                    "column",
+                    name,
+                )
             if found:
                 return self.headers[found[0]]
         return None
@@ -61,7 +65,9 @@ class Table:
         """As `find`, for a column that must be there."""
         if (found := self.find(name)) is None:
             wanted = f", which {role} names" if role else ""
-            raise InputError(f"{self.name} has no column {name!r}{wanted}. {suggest(name, self.headers)}")
+            raise InputError(
+                f"{self.name} has no column {name!r}{wanted}. {suggest(name, self.headers)}", "column", name
+            )
         return found
 
     def column(self, name: str) -> pd.Series:
@@ -106,9 +112,8 @@ class Table:
         try:
             yield
         except CellError as error:
-            raise InputError(
-                f"{self.name}, column {name!r}, {self.who(error.row, id_column)}: {error}"
-            ) from None
+            message = f"{self.name}, column {name!r}, {self.who(error.row, id_column)}: {error}"
+            raise InputError(message, error.kind, name, int(self.rows[error.row]), str(error)) from None
 
     @cached_property
     def marks(self) -> set[str]:

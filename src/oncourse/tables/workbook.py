@@ -9,7 +9,7 @@ import pandas as pd
 from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
 from oncourse import limits
-from oncourse.errors import InputError, suggest
+from oncourse.errors import InputError, Note, suggest
 from oncourse.tables.grid import HEAD_ROWS, from_grid, header_row
 from oncourse.tables.spelling import fold
 from oncourse.tables.table import Table
@@ -42,9 +42,11 @@ def read_workbook(content: bytes, source: str, sheet: str | int | None, wanted: 
     except CalamineError as error:
         raise ValueError(error) from error
     if best is None:
-        raise InputError(f"{source} has no visible sheet. Unhide one, or name it with sheet under [data].")
-    notes = [f"Of the workbook's {len(names)} sheets, only {best[1]!r} was read."] if len(names) > 1 else []
-    return from_grid(best[2], source, notes)
+        raise InputError(
+            f"{source} has no visible sheet. Unhide one, or name it with sheet under [data].", "file"
+        )
+    note = Note(f"Of the workbook's {len(names)} sheets, only {best[1]!r} was read.", "file")
+    return from_grid(best[2], source, [note] if len(names) > 1 else [])
 
 
 def _cell(cell: object) -> object:
@@ -59,7 +61,7 @@ def _candidates(book: CalamineWorkbook, sheet: str | int | None, source: str) ->
     found = [name for name in names if fold(name) == fold(str(sheet))]
     found += [name for place, name in enumerate(names, 1) if str(place) == str(sheet)]
     if not found:
-        raise InputError(f"{source} has no sheet {sheet!r}. {suggest(str(sheet), names)}")
+        raise InputError(f"{source} has no sheet {sheet!r}. {suggest(str(sheet), names)}", "file")
     return found[:1]
 
 

@@ -22,12 +22,12 @@ def check_output(path: str | PathLike[str] | None, *inputs: Path | None) -> None
     """Refuse a name that no table can be written to, or that is one of `inputs`. Call it before long work."""
     for source in inputs:
         if path is not None and source and Path(path).exists() and source.exists() and source.samefile(path):
-            raise InputError(f"The results would replace {source}. Name another file with --out.")
+            raise InputError(f"The results would replace {source}. Name another file with --out.", "file")
     if path is not None and (
         Path(path).suffix.lower() not in {*_SEPARATORS, ".xlsx", ".parquet"} or Path(path).is_dir()
     ):
         raise InputError(
-            f"Cannot write a table to {path}. Name a file that ends in .csv, .tsv, .xlsx or .parquet."
+            f"Cannot write a table to {path}. Name a file that ends in .csv, .tsv, .xlsx or .parquet.", "file"
         )
 
 
@@ -43,7 +43,9 @@ def write_table(frame: pd.DataFrame, path: str | PathLike[str] | None = None) ->
         with tempfile.TemporaryDirectory(prefix=f".{path.name}-", dir=path.parent) as scratch:
             _write(frame, Path(scratch) / f"table{path.suffix.lower()}", str(path)).replace(path)
     except OSError as error:
-        raise InputError(f"Cannot write {path}: {error.strerror}. Close it, or name another file.") from error
+        raise InputError(
+            f"Cannot write {path}: {error.strerror}. Close it, or name another file.", "file"
+        ) from error
 
 
 def as_csv(frame: pd.DataFrame) -> str:

@@ -84,7 +84,7 @@ class Draft:
 
 def guess(table: Table) -> Draft:
     if not len(table):
-        raise InputError(f"{table.name} has a header and no patients. Add a row for each.")
+        raise InputError(f"{table.name} has a header and no patients. Add a row for each.", "size")
     if len(table) > SAMPLE:
         table = table.take(np.sort(np.random.default_rng(0).choice(len(table), SAMPLE, replace=False)))
     reader = Reader(table, Study.model_construct(stages=[], outcome=Outcome.model_construct()))
