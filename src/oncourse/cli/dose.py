@@ -95,7 +95,7 @@ def train(
     run = dosing.train(
         _load(model, parameters, population), uncertainty=uncertainty, seed=seed, jobs=jobs, **settings
     )
-    _finish(run, {"controller": run.result["unseen"]}, out)
+    _finish(run, out)
 
 
 @dose.command()
@@ -136,7 +136,7 @@ def trial(
         jobs=jobs,
         cluster=cluster,
     )
-    _finish(run, run.result["arms"], out)
+    _finish(run, out)
 
 
 def reproduce_bcg(
@@ -182,13 +182,14 @@ def _outlook(model: "Model", plans: "pd.DataFrame") -> str:
     return " ".join(said)
 
 
-def _finish(run: "DosingRun", arms: dict[str, Any], out: Path) -> None:
+def _finish(run: "DosingRun", out: Path) -> None:
     from oncourse.report.dosing import dosing_report
     from oncourse.report.dosing_words import Words
 
     run.save(out, dosing_report(run.result))
     for note in run.result.get("notes", []):
         errors.print(f"Note: {note}")
+    arms = run.result.arms
     words, width = Words(run.result), max(10, *map(len, arms))
     for name, arm in arms.items():
         among = ", in" if words.by_mean else f" ({arm['lower']:.1%} to {arm['upper']:.1%}) of"

@@ -15,18 +15,20 @@ from oncourse.dosing.model.model import Model
 from oncourse.dosing.model.regimen import STEP_SLACK
 from oncourse.dosing.model.spec import ModelFile
 from oncourse.errors import InputError
+from oncourse.report.display import ShownAsResult
+from oncourse.report.dosing_result import DosingResult
 from oncourse.tables import Source
 
 KINDS = ("controller", "trial")
 ARRAYS = ("weights", "centre", "spread", "seen")
 
 
-@dataclass(frozen=True)
-class DosingRun:
+@dataclass(frozen=True, repr=False)
+class DosingRun(ShownAsResult):
     model: Model
     controller: Controller | None
     """None in a trial that had no controller arm."""
-    result: dict[str, Any]
+    result: DosingResult
     """As in result.json."""
 
     def recommend(self, table: Source) -> pd.DataFrame:
@@ -63,7 +65,7 @@ def open_run(folder: str | PathLike[str]) -> DosingRun:
             arrays = storage.read_arrays(folder / "controller/weights.safetensors")
             controller = Controller(model, design, *(arrays[name] for name in ARRAYS))
             _check(controller)
-    return DosingRun(model, controller, result)
+    return DosingRun(model, controller, DosingResult(result))
 
 
 def _migrated(saved: dict[str, Any], model: Model) -> Design:

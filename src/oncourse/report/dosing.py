@@ -4,6 +4,7 @@ from typing import Any
 
 from oncourse.report import dosing_charts as charts
 from oncourse.report import dosing_courses
+from oncourse.report.dosing_result import DosingResult
 from oncourse.report.dosing_words import Words
 from oncourse.report.page import render
 from oncourse.report.svg import svg
@@ -15,7 +16,7 @@ NOTABLE = 0.02
 def dosing_report(result: dict[str, Any]) -> str:
     """HTML for the `result` of `oncourse.dosing.trial` or `oncourse.dosing.train`."""
     words = Words(result)
-    arms = {"controller": result["unseen"]} if result["kind"] == "controller" else result["arms"]
+    arms = DosingResult(result).arms
     colours, figures = charts.colours(arms), {}
     if words.goal == "time":
         figures["survival"] = svg(charts.survival(arms, words))

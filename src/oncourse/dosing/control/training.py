@@ -19,6 +19,7 @@ from oncourse.dosing.run import DosingRun
 from oncourse.dosing.summary import about, summarise
 from oncourse.errors import InputError
 from oncourse.parallel import Workers
+from oncourse.report.dosing_result import DosingResult
 
 CANDIDATES = (
     Architecture(),
@@ -87,7 +88,7 @@ def train(
         "learning": selection.curve,
         "unseen": summarise(model, treated(controller, ModelError(model), SCORED, stream(seed, UNSEEN))),
     }
-    return DosingRun(model, controller, result)
+    return DosingRun(model, controller, DosingResult(result))
 
 
 def _beyond_the_rules(

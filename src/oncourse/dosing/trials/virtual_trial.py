@@ -24,6 +24,7 @@ from oncourse.dosing.trials.descriptions import describe
 from oncourse.dosing.trials.examples import courses, curve_titles, doses_of
 from oncourse.errors import InputError, suggest
 from oncourse.parallel import Workers
+from oncourse.report.dosing_result import DosingResult
 
 # What a model file calls things, which changes no course.
 WORDING: Any = {"name": True, "caveat": True, "quantities": True, "rule": True, "success": {"called"}}
@@ -98,7 +99,7 @@ def trial(
             "weights": sensitivity.to_weights(enrolment, made, size, workers),
             "parameters": sensitivity.to_parameters(enrolment, made, size, workers),
         }
-    return DosingRun(model, trained if "controller" in names else None, result)
+    return DosingRun(model, trained if "controller" in names else None, DosingResult(result))
 
 
 def _chosen(model: Model, arms: Sequence[str] | None, controller: Controller | None) -> list[str]:
