@@ -14,7 +14,8 @@ import oncourse
 STORED = Path(__file__).parents[1] / "reference"
 SURVIVAL = {"time": "months", "event": {"column": "dead", "is": [1]}}
 # In the peer's standard errors. On the same patients, two efficient estimators share their sampling error
-# and differ only by their nuisance models, so the gap should be less than that error.
+# and differ only by their nuisance models, so the gap should be less than that error. Over the seeds 0 to 4,
+# the 35 gaps have a median of 0.12 and one is over 1. The stored seed's largest is 0.48.
 TOLERANCE = 1.0
 
 
