@@ -100,3 +100,14 @@ def test_a_mistake_exits_with_2_and_writes_nothing(oncourse):
     assert "patient 007 blows up" in printed.err
     assert not Path("out.csv").exists()
     assert "Did you mean 'repaired'" in oncourse("dose trial bcg-il2 --parameters repair --out trial", 2).err
+
+
+def test_a_plan_tells_its_risk_and_a_rule_that_reads_the_unseen_exits_with_2(oncourse):
+    Path("model.toml").write_text(MODEL.replace("tumour_below = 1", 'tumour_below = 1\nalways = ["C < 1.2"]'))
+    said = " ".join(oncourse("dose plan model.toml --patients patients.csv --jobs 1").err.split())
+    assert "chance of a breach is 0.0%, and 5.0% is allowed. The highest median peak C is 1.16" in said
+    assert "This is the best safe one" in said
+    Path("model.toml").write_text(MODEL + '[[rule]]\nname = "r"\ncases = [{ when = "C > 1", then = "hold" }]')
+    assert "which no clinic observes" in " ".join(
+        oncourse("dose trial model.toml --out trial", 2).err.split()
+    )

@@ -177,8 +177,8 @@ def _outlook(model: "Model", plans: "pd.DataFrame") -> str:
         first = list(plans).index("breach") + 1
         for j, condition in enumerate(goal.conditions):
             column = plans.iloc[:, first + 2 * j]
-            worst = f"lowest is {column.min():.3g}" if condition.above else f"highest is {column.max():.3g}"
-            said.append(f"Of the median values of {column.name}, the {worst}.")
+            word, worst = ("lowest", column.min()) if condition.above else ("highest", column.max())
+            said.append(f"The {word} median {column.name} is {worst:.3g}.")
     return " ".join(said)
 
 
