@@ -20,7 +20,7 @@ from oncourse.dosing.schedules import Schedules
 
 # Among equally good schedules, the one with the fewest and earliest doses wins. These are for a tumour and
 # up to USUAL_DOSES doses. Other goals have no scale that says what is negligible, so they get a hundredth.
-PER_DOSE, PER_DELAY, USUAL_DOSES = 1e-4, 2e-5, 60
+PER_DOSE, PER_DELAY, USUAL_DOSES = 1e-4, 2e-5, 400
 # Where a condition binds, first guesses are also tried at these shares of their doses.
 REDUCTIONS = (0.85, 0.7, 0.55, 0.4, 0.25)
 # Schedules are first tried on the hardest one in HEAT patients, if there are enough solves to repay a second batch.
