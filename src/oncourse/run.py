@@ -1,5 +1,6 @@
 """A run: a policy, what it is worth, and the folder that holds both."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -83,8 +84,10 @@ def fit(
     seed: int = 0,
     jobs: int = 1,
     cluster: str | None = None,
+    twin: bool = True,
+    nuisances: Mapping[str, Any] | None = None,
 ) -> Run:
-    """Learn a policy, as `learn` does, and evaluate it.
+    """Learn a policy, as `learn` does, and evaluate it. `twin=False` skips the simulator of the patient.
 
     >>> run = oncourse.fit(oncourse.load("study.toml"), jobs=-1)  # doctest: +SKIP
     >>> run.result["verdict"]  # doctest: +SKIP
@@ -98,14 +101,14 @@ def fit(
     check_call(cohort, seed, bootstrap)
     chosen, workers = resolve(learner, cohort.schema.study), Workers(jobs, cluster)
     workers.check()
-    cohort = prepared(cohort)
-    twin = Twin.fit(cohort, seed, workers)
+    cohort = prepared(cohort, nuisances, seed)
+    simulator = Twin.fit(cohort, seed, workers) if twin else Twin.skipped(cohort.schema)
     with one_thread():
         stages, (reward, _) = stages_of(cohort), complete_rewards(cohort)
         policy = induce(stages, reward, chosen, bootstrap, seed, workers, "Refitting")
         result = assess(stages, reward, policy, seed, workers)
-    result["twin"] = evaluate_twin(cohort, twin, policy, seed, workers)
-    return Run(remembering(policy, cohort), result, twin, cohort)
+    result["twin"] = evaluate_twin(cohort, simulator, policy, seed, workers) if twin else None
+    return Run(remembering(policy, cohort), result, simulator, cohort)
 
 
 def open_run(folder: str | Path) -> Run:

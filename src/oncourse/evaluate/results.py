@@ -1,5 +1,6 @@
 """The content of result.json, for a policy that was learned here or one that is given."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -30,12 +31,14 @@ def value(
     cluster: str | None = None,
     folds: int | None = None,
     new_patients: bool = False,
+    nuisances: Mapping[str, Any] | None = None,
 ) -> Result:
     """The doubly robust value of any policy, with the keys of result.json (`value`, `verdict`, `fixed`, ...).
 
     `rule` is a policy, a run, or a function `rule(history)` or `rule(history, decision)` that takes a
     data frame of what was known at a stage and returns an option for each row. A list, or a dict by
     decision, gives each stage its own function or option. `folds=1` turns cross-fitting off.
+    `nuisances` is as in `oncourse.learn`.
 
     A policy would flatter itself on the cohort that it was learned from, so there it is learned
     again in each fold. With some of those patients among others, the verdict is `inconclusive`. Where that
@@ -44,7 +47,7 @@ def value(
     >>> oncourse.value(cohort, lambda history: np.where(history["age"] < 70, "yes", "no"))  # doctest: +SKIP
     """
     check_call(cohort, seed)
-    cohort, policy = prepared(cohort), getattr(rule, "policy", rule)
+    cohort, policy = prepared(cohort, nuisances, seed), getattr(rule, "policy", rule)
     with one_thread():
         learned, asked = isinstance(policy, Policy), dict[int, Policy]()
         token = consulted.set(asked)

@@ -78,3 +78,9 @@ def surface(basis: Floats, coef: Floats, features: Floats) -> Floats:
     replicates, options, _ = coef.shape
     flat = coef[:, :, used].reshape(replicates * options, -1) @ evaluate(basis[used], features)
     return flat.reshape(replicates, options, len(features)).transpose(0, 2, 1)
+
+
+def sigmoid(eta: Floats) -> Floats:
+    """Several times faster than SciPy's expit, and a saved run loads without SciPy."""
+    chance: Floats = 1 / (1 + np.exp(np.minimum(-eta, 700)))
+    return chance

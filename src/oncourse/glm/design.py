@@ -20,6 +20,8 @@ class Design:
     options: int
     untailored: Ints = field(default_factory=lambda: np.zeros(0, int))
     """The features that a formula keeps from changing which option is best."""
+    steepest: float = np.inf
+    """No basis function is standardised to more than this, which keeps a rare one from a huge effect."""
 
     @cached_property
     def tailoring(self) -> Bools:

@@ -10,12 +10,14 @@ import numpy as np
 from scipy.special import ndtr
 
 from oncourse.arrays import Bools, Floats
+from oncourse.glm.basis import sigmoid
 from oncourse.glm.distributions import EXTREME, LOGISTIC, NORMAL, derivatives, fit_distribution
 
 # Noise is taken to be at least this share of the outcome's spread, which keeps exact fits finite.
 QUIETEST = 1e-3
 # Another distribution replaces the normal when it gains this much log likelihood.
 EVIDENCE = 2.0
+LEVEL_STEPS = 12
 _GRID = np.linspace(-8, 5, 131)
 _DEVIATION = {NORMAL: 1.0, LOGISTIC: 1.81, EXTREME: 1.28}
 
@@ -120,6 +122,45 @@ class Logit(Family):
         return residual / dispersion, variance / dispersion
 
 
+class Periods(Family):
+    """A discrete hazard: in period j the chance is sigmoid(η + `levels`[j]). The levels are profiled out."""
+
+    start, spread, empty = 0.0, 1.2, False
+
+    def __init__(self, events: Floats, trials: Floats, weight: Floats) -> None:
+        """`events` and `trials` are (patients, periods). Each period has both outcomes."""
+        self.trials, self.weight = trials, weight
+        self._events, self._happened = events.sum(axis=1), weight @ events
+        self.levels: Floats = np.log(self._happened / (weight @ trials - self._happened))
+        self.precision: Floats = np.ones(len(self.levels))
+        """Of each level, given η."""
+
+    def _derivatives(self, eta: Floats, inflation: float) -> tuple[Floats, Floats]:
+        for _ in range(LEVEL_STEPS):
+            chance = sigmoid(eta[:, None] + self.levels)
+            expected = self.trials * chance
+            variance = expected * (1 - chance)
+            self.precision = self.weight @ variance + 1e-9
+            step = (self._happened - self.weight @ expected) / self.precision
+            if np.abs(step).max() < 1e-3:
+                break
+            self.levels = self.levels + step.clip(-1, 1)
+        return self._events - expected.sum(axis=1), variance.sum(axis=1)
+
+
+class Offset(Family):
+    """What is left of `family` once `offset` is in its linear predictor."""
+
+    start = 0.0
+
+    def __init__(self, family: Family, offset: Floats) -> None:
+        self.family, self.offset = family, offset
+        self.weight, self.spread, self.empty = family.weight, family.spread, family.empty
+
+    def _derivatives(self, eta: Floats, inflation: float) -> tuple[Floats, Floats]:
+        return self.family._derivatives(self.offset + eta, inflation)
+
+
 class Restricted(Family):
     """E[y] = E min(exp(η - offset + σ ε), 1) with normal ε: a log-linear time, as a share of the time left.
 
@@ -189,8 +230,3 @@ class Hazard(Family):
     def _derivatives(self, eta: Floats, inflation: float) -> tuple[Floats, Floats]:
         expected = self.expected(np.clip(eta - eta.mean(), -10, 10))
         return self.event - expected, expected
-
-
-def sigmoid(eta: Floats) -> Floats:
-    chance: Floats = 1 / (1 + np.exp(-np.clip(eta, -30, 30)))
-    return chance

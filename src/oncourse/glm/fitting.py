@@ -44,7 +44,8 @@ class GLM:
         )
 
 
-def fit_glm(design: Design, family: Family) -> GLM:
+def fit_glm(design: Design, family: Family, bends: bool = True) -> GLM:
+    """Without `bends`, only linear terms are offered."""
     eta = np.full(len(design.action), family.start)
     slab = np.array([0.1, 0.1]) * family.spread**2
     if family.empty:
@@ -53,6 +54,8 @@ def fit_glm(design: Design, family: Family) -> GLM:
     score, information = family.working(eta)
     lines = strongest_lines(design, score)
     glm, matters = _choose(Dictionary(lines, design), family, eta, score, information, slab)
+    if not bends:
+        return glm
     family.reconsider(glm.eta)
     score, information = family.working(glm.eta, glm.used)
     candidates = screen(design, score, information, lines, matters)

@@ -54,6 +54,8 @@ class Dictionary:
         self.centre[0] = 0
         self.values -= self.centre[:, None]
         self.scale = np.sqrt(np.einsum("ij,ij->i", self.values, self.values) / self.values.shape[1])
+        if design.steepest < np.inf:
+            self.scale = np.maximum(self.scale, np.abs(self.values).max(axis=1) / np.float32(design.steepest))
         self.scale[self.scale < 1e-6] = np.inf
         self.values /= self.scale[:, None]
         options = design.options
@@ -143,18 +145,23 @@ class Dictionary:
             equations.gram, equations.right, self.roles, np.where(self.offered, needed, np.inf)
         )
 
+    def precision(self, equations: Equations, variance: Floats) -> Floats:
+        """The posterior precision matrix of the terms whose prior `variance` is not 0."""
+        role, function = np.nonzero(variance)
+        codes, matrix = self.roles[role], np.diag(1 / variance[role, function])
+        for option, gram in enumerate(equations.gram):
+            matrix += np.outer(codes[:, option], codes[:, option]) * gram[function][:, function]
+        matrix[np.diag_indices_from(matrix)] *= 1 + sampler.JITTER
+        return matrix
+
     def ridge(self, equations: Equations, variance: Floats) -> tuple[Floats, Floats]:
         """The posterior mean under independent normal priors, and how much of each term the data decide.
 
         Terms of variance 0 are left out.
         """
         role, function = np.nonzero(variance)
-        codes = self.roles[role]
-        matrix = np.diag(1 / variance[role, function])
-        for option, gram in enumerate(equations.gram):
-            matrix += np.outer(codes[:, option], codes[:, option]) * gram[function][:, function]
-        matrix[np.diag_indices_from(matrix)] *= 1 + sampler.JITTER
-        inverse = cho_solve(cho_factor(matrix, check_finite=False), np.eye(len(function)), check_finite=False)
+        codes, factor = self.roles[role], cho_factor(self.precision(equations, variance), check_finite=False)
+        inverse = cho_solve(factor, np.eye(len(function)), check_finite=False)
         coef, decided = np.zeros((2, *variance.shape))
         coef[role, function] = inverse @ (codes.T * equations.right[:, function]).sum(axis=0)
         decided[role, function] = 1 - np.diag(inverse) / variance[role, function]

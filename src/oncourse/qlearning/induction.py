@@ -1,5 +1,6 @@
 """The one backward induction, and its bootstrap."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -9,6 +10,7 @@ from oncourse.arrays import Arrays, Floats
 from oncourse.cohort.patients import Cohort
 from oncourse.errors import InputError
 from oncourse.estimand import Estimand
+from oncourse.nuisance import custom
 from oncourse.nuisance.missing import complete_rewards
 from oncourse.nuisance.models import Nuisances
 from oncourse.nuisance.segment import Segment, in_canonical_order
@@ -40,18 +42,20 @@ def learn(
     seed: int = 0,
     jobs: int = 1,
     cluster: str | None = None,
+    nuisances: Mapping[str, Any] | None = None,
 ) -> Policy:
     """Learn a policy, without evaluating it.
 
     `learner` is a name, a `Learner` or a scikit-learn regressor. By default it is the study's, or
     `auto`. `bootstrap` is the number of refits behind each patient's interval: 200 by default (1,000
-    for `dql`), and 0 for none.
+    for `dql`), and 0 for none. `nuisances` puts a scikit-learn estimator in place of any of the models
+    of "propensity", "censoring", "transitions" and "missing" outcomes.
 
     >>> policy = oncourse.learn(oncourse.load("study.toml"))  # doctest: +SKIP
     >>> policy.recommend("new_patients.csv")  # doctest: +SKIP
     """
     check_call(cohort, seed, bootstrap)
-    chosen, cohort = resolve(learner, cohort.schema.study), prepared(cohort)
+    chosen, cohort = resolve(learner, cohort.schema.study), prepared(cohort, nuisances, seed)
     with one_thread():
         reward, _ = complete_rewards(cohort)
         policy = induce(
@@ -60,7 +64,8 @@ def learn(
     return remembering(policy, cohort)
 
 
-def prepared(cohort: Cohort) -> Cohort:
+def prepared(cohort: Cohort, nuisances: Mapping[str, Any] | None = None, seed: int = 0) -> Cohort:
+    cohort = replace(cohort, estimators=custom.checked(nuisances, seed)) if nuisances else cohort
     return with_copies_together(in_canonical_order(cohort))
 
 

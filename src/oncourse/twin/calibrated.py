@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
+from pydantic import Field
 
 from oncourse.arrays import Bools, Floats, Ints
 from oncourse.cohort import conditions
@@ -20,9 +21,6 @@ from oncourse.twin.regression import Inputs
 from oncourse.twin.settings import Settings
 from oncourse.twin.variable import FREE, LIMIT, States, Variable
 
-TAILORING = 240
-BENT_AT_MOST = 12
-"""With this few continuous features at baseline, each may also bend at its mean."""
 NEIGHBOURS = 40
 """Exclusions are looked for among this many of the covariates that come before."""
 REACHED = Column(name="reached", label="reached", kind="unordered")
@@ -55,7 +53,8 @@ class StageTwin(Stored):
 
 class Baseline(Stored):
     encoder: Encoder
-    bent: Array
+    bent: Array = Field(default_factory=lambda: np.zeros(0, int))
+    """In format 1, these features also bend at their means."""
 
     @property
     def width(self) -> int:
@@ -109,12 +108,9 @@ class _Chain:
         self.cohort, self.schema, self.settings = cohort, cohort.schema, settings
         self.replicates, self.rng = replicates, rng
         self.record = np.asfortranarray(np.hstack([cohort.values, cohort.reached]))
-        encoder = Encoder.fit(self.schema, cohort.values, self.schema.stages[0].history)
-        plain = encoder.transform(cohort.values[:500])[:, : len(encoder.products)]
-        bent = np.flatnonzero((np.diff(np.sort(plain, axis=0), axis=0) > 0).sum(axis=0) >= 10)
-        self.baseline = Baseline(encoder=encoder, bent=bent[: len(bent) * (len(bent) <= BENT_AT_MOST)])
+        self.baseline = Baseline(encoder=Encoder.fit(self.schema, cohort.values, self.schema.stages[0].history))
         self.features, self.width = np.asfortranarray(self.baseline.code(cohort.values)), self.baseline.width
-        self.options: list[list[tuple[int, int]]] = []
+        self.decisions: list[Ints] = []
         self.excluding: set[Cause] = set()
 
     def step(self, k: int) -> StageTwin:
@@ -129,16 +125,16 @@ class _Chain:
             column, states = schema.index[name], self._states(name, passed)
             exclusions = self._exclusions(k, name, record, states, [slot for slot, _ in covariates])
             variable = Variable.fit(
-                self._inputs(passed, self.options[-1:], 0), record, column, states, exclusions
+                self._inputs(passed, flexible=False), record, column, states, exclusions
             )
             covariates.append((self._add(column, states), variable))
 
         decided = np.flatnonzero(cohort.action[:, k] >= 0)
         column, states = schema.index[stage.decision], self._states(stage.decision, decided)
-        inputs = dataclasses.replace(self._inputs(decided, [], 0), replicates=1)
+        inputs = dataclasses.replace(self._inputs(decided, flexible=False), replicates=1)
         usual_care = Variable.fit(inputs, self.record[decided], column, states)
         decision = self._add(column, states)
-        self.options.append([(place, decision.start) for place in range(decision.start, self.width)])
+        self.decisions.append(np.r_[decision.place, arrival[0].place])
 
         rows = np.union1d(decided, np.flatnonzero(began(cohort) & ~cohort.reached[:, 0] & (k == 0)))
         exits = self._exits(k, rows)
@@ -166,11 +162,11 @@ class _Chain:
         self.features[:, slot.place] = states.code(self.record[:, column])
         return slot
 
-    def _inputs(self, rows: Ints, options: list[list[tuple[int, int]]], tailoring: int = TAILORING) -> Inputs:
+    def _inputs(self, rows: Ints, flexible: bool = True) -> Inputs:
         features = self.features[slice(None) if len(rows) == len(self.record) else rows, : self.width]
-        places, units = [each for stage in options for each in stage], self.cohort.units
+        units = self.cohort.units
         sampling = self.cohort.weight[rows], None if units is None else units[rows]
-        return Inputs(features, places, tailoring, self.replicates, self.rng, *sampling)
+        return Inputs(features, self.decisions, flexible, self.replicates, self.rng, *sampling)
 
     def _exclusions(
         self, k: int, name: str, record: Floats, states: States, before: list[Slot]
@@ -214,16 +210,16 @@ class _Chain:
         time = np.where(start <= horizon, np.minimum(end, horizon) - start, 0)
         cause[start > horizon] = CENSORED
         eligible = could_reach(self.schema, self.record[rows], k)
-        return Exits.fit(self._inputs(rows, self.options), cause, time, time.max(initial=0), eligible)
+        return Exits.fit(self._inputs(rows), cause, time, time.max(initial=0), eligible)
 
     def _outcome(self, name: str, ending: Ints) -> Variable:
         """Blank outcomes are left out, which assumes that the history explains who has them."""
         column = self.schema.index[name]
         observed = np.flatnonzero(~np.isnan(self.record[:, column]))
         rows = np.intersect1d(ending, observed)
-        inputs = self._inputs(rows, self.options)
+        inputs = self._inputs(rows)
         if not len(rows):
             rows = observed
-            inputs = dataclasses.replace(self._inputs(rows, [], 0), features=np.zeros((len(rows), 0)))
+            inputs = dataclasses.replace(self._inputs(rows), features=np.zeros((len(rows), 0)))
         states = self._states(name, rows if len(rows) else np.zeros(1, int), atoms=False)
         return Variable.fit(inputs, self.record[rows], column, states)

@@ -1,21 +1,26 @@
-"""Shrunk regressions on the history, each with draws from its posterior.
+"""The engine's regressions as the twin stores and runs them, each with draws from its posterior.
 
 Replicate 0 is the estimate and the others are the draws, from which intervals come.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
+from pydantic import Field
 
 from oncourse.arrays import Bools, Floats, Ints
+from oncourse.glm.basis import Shape, evaluate
 from oncourse.twin.parts import Array, Stored
+
+if TYPE_CHECKING:
+    from oncourse.glm.families import Family
 
 CERTAIN = 40.0
 """The log-odds of what always happens."""
-UNIT = 1.2
-"""The log-odds that stand for one standard deviation of noise, which sets the scale of the prior."""
+STEEPEST = 3.0
+"""A finding that few patients have may move the log-odds about as much as one that a tenth have."""
 FEW = 5
 """With fewer patients than this in a class, its chance is the same for everyone."""
 
@@ -28,7 +33,9 @@ class Linear(Stored):
     used: Array
     gates: Array
     slopes: Array
-    """(used, 1 + gates, replicates)"""
+    """(used + shapes, 1 + gates, replicates)"""
+    shapes: Array = Field(default_factory=lambda: np.zeros((0, 6)))
+    """Basis functions of the used features that are not linear."""
 
     @cached_property
     def _columns(self) -> slice | Ints:
@@ -38,6 +45,10 @@ class Linear(Stored):
         """(patients, replicates), without the intercept."""
         slopes = self.slopes[:, :, :replicates].astype(float)
         inputs = features[:, self._columns]
+        if len(self.shapes):
+            live = slopes[len(self.used) :].any(axis=(1, 2))
+            slopes = slopes[np.append(np.ones(len(self.used), bool), live)]
+            inputs = np.vstack([inputs.T, evaluate(self.shapes[live], inputs)]).T
         score: Floats = inputs @ slopes[:, 0]
         for place, gate in enumerate(self.gates, 1):
             score += features[:, gate, None] * (inputs @ slopes[:, place])
@@ -53,10 +64,10 @@ class Inputs:
     """What a model may use."""
 
     features: Floats
-    options: list[tuple[int, int]]
-    """For each feature that codes an option: its place, and how many features come before its decision."""
-    tailoring: int
-    """Up to this many option × history terms are all fitted. Of more, only those that stand out."""
+    decisions: list[Ints]
+    """For each decision so far, the features that code it and whether it was faced."""
+    flexible: bool
+    """Otherwise terms are linear, and only the last decision is tailored."""
     replicates: int
     rng: np.random.Generator
     weight: Floats
@@ -64,124 +75,91 @@ class Inputs:
     """Each patient's cluster, where some are dependent."""
 
 
-def sigmoid(score: Floats) -> Floats:
-    chance: Floats = 1 / (1 + np.exp(np.minimum(-score, 700)))
-    return chance
-
-
 def fit_chances(inputs: Inputs, events: Floats, trials: Floats) -> Linear:
     """Logistic regression of (patients, intervals) outcomes, with an intercept for each interval."""
-    from oncourse.shrinkage import shrunk_fit
+    from oncourse.glm.families import Periods
 
-    events, trials = events * inputs.weight[:, None], trials * inputs.weight[:, None]
-    happened, tried = events.sum(axis=0), trials.sum(axis=0)
+    happened, tried = inputs.weight @ events, inputs.weight @ trials
     live: Bools = (happened > 0) & (tried - happened > 1e-9)
-    offset = np.where(happened > 0, CERTAIN, -CERTAIN)
-    offset[live] = np.log(happened[live] / (tried - happened)[live])
+    levels = np.tile(np.where(happened > 0, CERTAIN, -CERTAIN), (inputs.replicates, 1))
+    if not live.any():
+        return _constant(levels)
     rows = np.flatnonzero(trials[:, live].any(axis=1))
-    events, trials = events[rows][:, live], trials[rows][:, live]
-    enough = min(events.sum(), (trials - events).sum()) >= FEW
-    terms = _Terms(
-        inputs, rows, (events - trials * sigmoid(offset[live])).sum(axis=1), int(live.sum()), enough
-    )
-    x, count = terms.matrix, int(live.sum())
-
-    def expand(mean: Floats) -> tuple[Floats, Floats]:
-        chance = sigmoid(offset[live] + mean[:count] + (x @ mean[count:])[:, None])
-        error, weight = events - trials * chance, trials * chance * (1 - chance)
-        root = x * np.sqrt(weight.sum(axis=1))[:, None]
-        information = np.zeros((len(mean), len(mean)))
-        information[:count, :count] = np.diag(weight.sum(axis=0))
-        information[count:, :count] = x.T @ weight
-        information[:count, count:] = information[count:, :count].T
-        information[count:, count:] = root.T @ root
-        return np.concatenate([error.sum(axis=0), error.sum(axis=1) @ x]), information
-
-    def step(move: Floats) -> float:
-        """Newton's method overshoots where an event is rare."""
-        return float(3 / max(np.abs(x @ move[count:]).max(initial=0), 3))
-
-    draws: Floats = np.zeros((inputs.replicates, 0))
-    if count:
-        mean, covariance = shrunk_fit(expand, terms.groups, UNIT, step)
-        error = events - trials * sigmoid(offset[live] + mean[:count] + (x @ mean[count:])[:, None])
-        draws = _draws(
-            inputs, rows, mean, covariance, lambda: np.hstack([error, error.sum(axis=1)[:, None] * x])
-        )
-    levels = np.tile(offset, (inputs.replicates, 1))
-    levels[:, live] += draws[:, :count]
-    return terms.linear(levels, draws[:, count:])
+    family = Periods(events[rows][:, live], trials[rows][:, live], inputs.weight[rows])
+    enough = min(happened[live].sum(), (tried - happened)[live].sum()) >= FEW
+    linear = _fit(inputs, rows, family, enough)
+    noise = inputs.rng.standard_normal((inputs.replicates, live.sum())) / np.sqrt(family.precision + 0.2)
+    # What the levels share is drawn with the slopes.
+    noise -= np.average(noise, axis=1, weights=family.precision, keepdims=True)
+    noise[0] = 0
+    levels[:, live] = family.levels + noise + linear.levels
+    return linear.model_copy(update={"levels": levels})
 
 
 def fit_mean(inputs: Inputs, rows: Ints, amounts: Floats) -> Linear:
-    from oncourse.shrinkage import shrunk_least_squares
+    from oncourse.glm.families import Location
 
-    weight = inputs.weight[rows]
-    centred = amounts - (level := np.average(amounts, weights=weight))
-    terms = _Terms(inputs, rows, centred, 1, len(rows) >= 2 * FEW)
-    matrix = np.column_stack([np.ones(len(rows)), terms.matrix])
-    mean, covariance = shrunk_least_squares(matrix, centred, weight, terms.groups)
-    error = centred - matrix @ mean
-    scores = weight * error / max(np.average(error**2, weights=weight), 1e-300)
-    draws = _draws(inputs, rows, mean, covariance, lambda: scores[:, None] * matrix)
-    return terms.linear(level + draws[:, :1], draws[:, 1:])
+    family = Location(amounts, inputs.weight[rows])
+    if family.empty:
+        return _constant(np.full((inputs.replicates, 1), family.start))
+    return _fit(inputs, rows, family, len(rows) >= 2 * FEW)
 
 
-class _Terms:
-    """The centred columns of one model: those that vary among its patients, screened if there are many."""
-
-    def __init__(self, inputs: Inputs, rows: Ints, residual: Floats, intercepts: int, enough: bool) -> None:
-        from oncourse.shrinkage import Group, screen
-
-        x = inputs.features[rows] if enough else np.zeros((len(rows), 0))
-        varies = (x != x[:1]).any(axis=0)
-        options = [(place, before) for place, before in inputs.options if enough and varies[place]]
-        places = [place for place, _ in options]
-        history = np.setdiff1d(np.flatnonzero(varies), places)
-        self.main = np.concatenate([history[screen(x[:, history], residual)], places]).astype(int)
-        self.tailored: dict[int, Ints] = {}
-        for place, before in options:
-            earlier = np.flatnonzero(varies[:before])
-            signal = residual * (x[:, place] - x[:, place].mean())
-            if len(
-                kept := earlier[screen(x[:, earlier], signal, min(inputs.tailoring // len(options), 100))]
-            ):
-                self.tailored[place] = kept
-        self.matrix = np.hstack(
-            [x[:, self.main], *(x[:, [g]] * x[:, kept] for g, kept in self.tailored.items())]
-        )
-        self.centre = self.matrix.sum(axis=0) / max(len(rows), 1)
-        self.matrix -= self.centre
-        sizes = [intercepts, len(self.main) - len(places), len(places), self.matrix.shape[1] - len(self.main)]
-        self.groups = np.repeat([Group.LEVEL, Group.HISTORY, Group.OPTION, Group.TAILORING], sizes)
-
-    def linear(self, levels: Floats, draws: Floats) -> Linear:
-        blocks = [self.main, *self.tailored.values()]
-        used = np.unique(np.concatenate(blocks))
-        if len(used) and used[-1] < 2 * len(used):
-            used = np.arange(used[-1] + 1)  # a slice of the features is read without copying
-        slopes = np.zeros((len(used), len(blocks), len(draws)), np.float32)
-        parts = np.split(draws.T, np.cumsum([len(block) for block in blocks])[:-1])
-        for place, (block, part) in enumerate(zip(blocks, parts, strict=True)):
-            slopes[np.searchsorted(used, block), place] = part
-        levels = levels - (draws @ self.centre)[:, None]
-        return Linear(levels=levels, used=used, gates=np.array(list(self.tailored), int), slopes=slopes)
+def _constant(levels: Floats) -> Linear:
+    nothing = np.zeros(0, int)
+    return Linear(levels=levels, used=nothing, gates=nothing, slopes=np.zeros((0, 1, len(levels)), np.float32))
 
 
-def _draws(
-    inputs: Inputs, rows: Ints, mean: Floats, covariance: Floats, scores: Callable[[], Floats]
-) -> Floats:
-    """From the posterior, widened wherever the clusters' sandwich variance is larger."""
-    draws = np.tile(mean, (inputs.replicates, 1))
-    if inputs.replicates > 1 and inputs.units is not None:
-        totals = np.zeros((inputs.units.max() + 1, len(mean)))
-        np.add.at(totals, inputs.units[rows], scores())
-        root = np.linalg.cholesky(covariance)
-        power, axes = np.linalg.eigh((totals @ root).T @ (totals @ root))
-        root = root @ axes * np.sqrt(np.maximum(power, 1))
-        covariance = root @ root.T
-    if inputs.replicates > 1:
-        draws[1:] += (
-            inputs.rng.standard_normal((inputs.replicates - 1, len(mean))) @ np.linalg.cholesky(covariance).T
-        )
-    return draws
+def _fit(inputs: Inputs, rows: Ints, family: "Family", enough: bool) -> Linear:
+    """The last decision is fitted with the whole history. Each earlier one then tailors what is left."""
+    from oncourse.glm.design import Design
+    from oncourse.glm.families import Offset
+    from oncourse.glm.posterior import fit_posterior
+
+    x, units = inputs.features[rows], None if inputs.units is None else inputs.units[rows]
+    varies = np.flatnonzero((x != x[:1]).any(axis=0) & enough)
+    decisions = [np.intersect1d(varies, each) for each in inputs.decisions[::-1]] or [varies[:0]]
+    decisions = decisions[:1] + [each for each in decisions[1:] if len(each) and inputs.flexible]
+    parts, eta = [], None
+    for gates in decisions:
+        history = np.setdiff1d(varies, gates) if eta is None else varies[varies < gates[0]]
+        _, first, action = np.unique(x[:, gates] @ np.sqrt(2 + gates), return_index=True, return_inverse=True)
+        design, left = Design(x[:, history], action, len(first), steepest=STEEPEST), family if eta is None else Offset(family, eta)
+        bends = inputs.flexible and len(history) > 0
+        fit = fit_posterior(design, left, inputs.replicates, inputs.rng, units, bends, shared=eta is None)
+        eta = fit.eta if eta is None else eta + fit.eta
+        basis = fit.basis.copy()
+        basis[1:, [0, 3]] = history[basis[1:, [0, 3]].astype(int)]
+        parts.append((basis, _by_gate(fit.coef, x[first][:, gates])))
+    family.working(eta)
+    return _joined(parts, np.concatenate(decisions))
+
+
+def _by_gate(coef: Floats, codes: Floats) -> Floats:
+    """(basis, 1 + gates, replicates), from (replicates, options, basis) and each option's gates.
+
+    An option that was never seen lies between the others.
+    """
+    middle = codes.mean(axis=0)
+    gated = np.linalg.pinv(codes - middle) @ coef
+    return np.concatenate([(coef.mean(axis=1) - middle @ gated)[:, None], gated], axis=1).T
+
+
+def _joined(parts: list[tuple[Floats, Floats]], gates: Ints) -> Linear:
+    """The sum of several (basis, coefficients by gate), whose gates follow each other in `gates`."""
+    basis, same = np.unique(np.vstack([basis for basis, _ in parts]), axis=0, return_inverse=True)
+    coef, row, gate = np.zeros((len(basis), 1 + len(gates), parts[0][1].shape[2])), 0, 0
+    for _, part in parts:
+        roles = np.append(0, gate + np.arange(1, part.shape[1]))
+        np.add.at(coef, (same[row : row + len(part), None], roles), part)
+        row, gate = row + len(part), gate + part.shape[1] - 1
+    # The constant sorts first.
+    level, basis, coef = coef[0], basis[1:], coef[1:]
+    used = np.union1d(basis[:, [0, 3]], gates).astype(int)
+    basis[:, [0, 3]] = np.searchsorted(used, basis[:, [0, 3]])
+    straight = (basis[:, 1] == Shape.LINE) & (basis[:, 4] == Shape.ONE)
+    slopes = np.zeros((len(used), *level.shape))
+    np.add.at(slopes, basis[straight, 0].astype(int), coef[straight])
+    slopes[np.searchsorted(used, gates), 0] += level[1:]
+    slopes = np.concatenate([slopes, coef[~straight]]).astype(np.float32)
+    return Linear(levels=level[0, :, None], used=used, gates=gates, slopes=slopes, shapes=basis[~straight])

@@ -34,7 +34,7 @@ class Twin:
     schema: Schema
     settings: Settings
     model: Calibrated | Published | None
-    """None for the paper's twin in a run that has no private folder."""
+    """None where the twin was skipped, and for the paper's twin in a run that has no private folder."""
     binary: frozenset[str]
     """The numeric outcomes that hold only 0 and 1."""
     seed: int
@@ -66,6 +66,10 @@ class Twin:
         )
         return twin._fitted(sample, workers or Workers())
 
+    @classmethod
+    def skipped(cls, schema: Schema) -> "Twin":
+        return cls(schema, read_settings(schema), None, frozenset(), seed=0, replicates=0)
+
     def refit(self, cohort: Cohort, intervals: bool = False) -> "Twin":
         """The same kind of twin for other patients. The paper's keeps its tuning."""
         return replace(self, replicates=self.replicates if intervals else 1)._fitted(cohort, Workers())
@@ -84,6 +88,8 @@ class Twin:
 
     @property
     def ready(self) -> Calibrated | Published:
+        if not self.replicates:
+            raise InputError("This run has no twin. Fit it again without --no-twin (in Python, twin=False).")
         if self.model is None:
             raise InputError(
                 "This run has the paper's twin, whose support vectors are patients and lie in private/. "
@@ -149,7 +155,7 @@ class Twin:
         described = storage.read_json(policy / "twin.json")
         settings, model = Settings.model_validate(described["settings"]), None
         folder, kind = (private, Published) if settings.paper else (policy, Calibrated)
-        if not settings.paper or folder.is_dir():
+        if described["members"] and (not settings.paper or folder.is_dir()):
             arrays = storage.read_arrays(folder / "twin-model.safetensors")
             model = kind.model_validate(storage.read_json(folder / "twin-model.json"), context=arrays)
         numbers = int(described["seed"]), int(described["members"])

@@ -7,9 +7,10 @@ import numpy as np
 from oncourse.arrays import Floats, Ints
 from oncourse.cohort.features import commonest_first
 from oncourse.cohort.schema import Column
+from oncourse.glm.basis import sigmoid
 from oncourse.twin.exclusions import Exclusion, possible
 from oncourse.twin.parts import Array, Stored
-from oncourse.twin.regression import Inputs, Linear, fit_chances, fit_mean, sigmoid
+from oncourse.twin.regression import Inputs, Linear, fit_chances, fit_mean
 
 FREE = np.inf
 """The state of a number that is neither blank nor at a value that many patients share."""
