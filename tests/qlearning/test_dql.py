@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -18,7 +19,9 @@ def problem(outcome, patients=600, features=12, options=2, members=8, seed=0):
     weight = rng.poisson(1.0, (members, patients)).astype(float)
     weight[0] = 1
     target = np.tile(outcome(x, action, rng), (members, 1))
-    return Problem(Design(x, action, options), target, weight, np.arange(members), 1, "second")
+    usual, none = np.full((patients, options), 1 / options), np.zeros(patients)
+    facts = usual, usual > 0, None, none, none > 0
+    return Problem(Design(x, action, options), target, weight, np.arange(members), 1, "second", *facts)
 
 
 def fresh(features=12):
@@ -62,7 +65,7 @@ def test_a_linear_truth_with_four_options_is_learned():
 
 def test_a_member_does_not_depend_on_its_chunk_nor_a_patient_on_the_batch():
     task, learner = problem(crossed), Dql()
-    alone = Problem(task.design, task.target[3:4], task.weight[3:4], task.seeds[3:4], 1, "second")
+    alone = replace(task, target=task.target[3:4], weight=task.weight[3:4], seeds=task.seeds[3:4])
     together = learner.predict(learner.fit(task), fresh())
     assert learner.predict(learner.fit(alone), fresh()[7:8])[0, 0] == pytest.approx(together[3, 7], abs=1e-9)
 

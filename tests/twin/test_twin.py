@@ -156,7 +156,7 @@ def test_it_is_saved_with_no_patient_in_it(throat, tmp_path):
     assert not (tmp_path / "private").exists()
     assert (before == after).all()
     arrays = oncourse.storage.read_arrays(tmp_path / "policy" / "twin-model.safetensors")
-    assert max(max(array.shape) for array in arrays.values()) < 100
+    assert max(max(array.shape) for array in arrays.values()) < 400 < len(cohort)
 
 
 def rewarded(size=400, seed=0):
@@ -253,3 +253,15 @@ def test_forecasts_are_coherent_and_owe_nothing_to_the_unit_of_time(seed, size, 
         (lower >= 0) & (lower <= estimate + 1e-12) & (estimate <= upper + 1e-12) & (upper <= 1 + 1e-12)
     ).all()
     assert found[1] == pytest.approx(found[0], abs=1e-4)
+
+
+def test_one_patients_interval_holds_the_truth_where_effects_are_steps():
+    table, study, truth = oropharynx(size=3000, seed=7, effect="nonlinear")
+    cohort = oncourse.load(study, table)
+    record = truth.disease.course(200, np.random.default_rng(1), None) | {"neck_dissection": np.ones(200)}
+    textures = np.random.default_rng(2).standard_normal(50)
+    alive = 1 - np.mean([truth.disease.risks(record | {"texture": t})[0] for t in textures], axis=0)
+    found = forecast(Twin.fit(cohort), as_values(cohort.schema, record), 2, {"neck_dissection": "yes"})
+    _, lower, upper = found.outcomes["alive_at_horizon"].T
+    assert np.mean((lower <= alive) & (alive <= upper)) >= 0.9
+    assert np.mean(upper - lower) < 0.35

@@ -82,5 +82,5 @@ def surface(basis: Floats, coef: Floats, features: Floats) -> Floats:
 
 def sigmoid(eta: Floats) -> Floats:
     """Several times faster than SciPy's expit, and a saved run loads without SciPy."""
-    chance: Floats = 1 / (1 + np.exp(np.minimum(-eta, 700)))
+    chance: Floats = 1 / (1 + np.exp(-np.clip(eta, -30, 30)))
     return chance

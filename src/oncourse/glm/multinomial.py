@@ -54,7 +54,7 @@ def fit_multinomial(strata: Strata, observed: Floats, weight: Floats, rare: floa
     Where the fit gives a class a chance under `rare`, pairs of features are searched as well.
     """
     from oncourse.glm.basis import sigmoid
-from oncourse.glm.families import Logit
+    from oncourse.glm.families import Logit
     from oncourse.glm.fitting import fit_glm
 
     design, classes = strata.design, observed.shape[1]

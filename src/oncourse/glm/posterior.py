@@ -51,9 +51,9 @@ def fit_posterior(
     mean, variance, _ = dictionary.sample(equations, glm.slab, SWEEPS, seed=1)
     coef = np.tile(mean, (replicates, 1, 1))
     if replicates > 1:
-        for role in dictionary.dense_roles[not shared :]:
-            offered = dictionary.offered[role]
-            variance[role] += offered * UNSEEN[min(role, 1)] * family.spread**2 / max(offered.sum(), 1)
+        for dense in dictionary.dense_roles[not shared :]:
+            offered = dictionary.offered[dense]
+            variance[dense] += offered * UNSEEN[min(dense, 1)] * family.spread**2 / max(offered.sum(), 1)
         variance[: 1 + design.options, 0] = family.spread**2
         variance[variance < np.sort(variance, axis=None)[-MOST_TERMS:][0]] = 0
         role, function = np.nonzero(variance)

@@ -108,7 +108,9 @@ class _Chain:
         self.cohort, self.schema, self.settings = cohort, cohort.schema, settings
         self.replicates, self.rng = replicates, rng
         self.record = np.asfortranarray(np.hstack([cohort.values, cohort.reached]))
-        self.baseline = Baseline(encoder=Encoder.fit(self.schema, cohort.values, self.schema.stages[0].history))
+        self.baseline = Baseline(
+            encoder=Encoder.fit(self.schema, cohort.values, self.schema.stages[0].history)
+        )
         self.features, self.width = np.asfortranarray(self.baseline.code(cohort.values)), self.baseline.width
         self.decisions: list[Ints] = []
         self.excluding: set[Cause] = set()
@@ -124,9 +126,7 @@ class _Chain:
         for name in later_columns(schema, k) if k else ():
             column, states = schema.index[name], self._states(name, passed)
             exclusions = self._exclusions(k, name, record, states, [slot for slot, _ in covariates])
-            variable = Variable.fit(
-                self._inputs(passed, flexible=False), record, column, states, exclusions
-            )
+            variable = Variable.fit(self._inputs(passed, flexible=False), record, column, states, exclusions)
             covariates.append((self._add(column, states), variable))
 
         decided = np.flatnonzero(cohort.action[:, k] >= 0)

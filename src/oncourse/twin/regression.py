@@ -107,7 +107,9 @@ def fit_mean(inputs: Inputs, rows: Ints, amounts: Floats) -> Linear:
 
 def _constant(levels: Floats) -> Linear:
     nothing = np.zeros(0, int)
-    return Linear(levels=levels, used=nothing, gates=nothing, slopes=np.zeros((0, 1, len(levels)), np.float32))
+    return Linear(
+        levels=levels, used=nothing, gates=nothing, slopes=np.zeros((0, 1, len(levels)), np.float32)
+    )
 
 
 def _fit(inputs: Inputs, rows: Ints, family: "Family", enough: bool) -> Linear:
@@ -120,14 +122,14 @@ def _fit(inputs: Inputs, rows: Ints, family: "Family", enough: bool) -> Linear:
     varies = np.flatnonzero((x != x[:1]).any(axis=0) & enough)
     decisions = [np.intersect1d(varies, each) for each in inputs.decisions[::-1]] or [varies[:0]]
     decisions = decisions[:1] + [each for each in decisions[1:] if len(each) and inputs.flexible]
-    parts, eta = [], None
-    for gates in decisions:
-        history = np.setdiff1d(varies, gates) if eta is None else varies[varies < gates[0]]
+    parts, eta = [], np.zeros(len(rows))
+    for earlier, gates in enumerate(decisions):
+        history = varies[varies < gates[0]] if earlier else np.setdiff1d(varies, gates)
         _, first, action = np.unique(x[:, gates] @ np.sqrt(2 + gates), return_index=True, return_inverse=True)
-        design, left = Design(x[:, history], action, len(first), steepest=STEEPEST), family if eta is None else Offset(family, eta)
-        bends = inputs.flexible and len(history) > 0
-        fit = fit_posterior(design, left, inputs.replicates, inputs.rng, units, bends, shared=eta is None)
-        eta = fit.eta if eta is None else eta + fit.eta
+        design = Design(x[:, history], action, len(first), steepest=STEEPEST)
+        left, bends = Offset(family, eta) if earlier else family, inputs.flexible and len(history) > 0
+        fit = fit_posterior(design, left, inputs.replicates, inputs.rng, units, bends, shared=not earlier)
+        eta = eta + fit.eta
         basis = fit.basis.copy()
         basis[1:, [0, 3]] = history[basis[1:, [0, 3]].astype(int)]
         parts.append((basis, _by_gate(fit.coef, x[first][:, gates])))

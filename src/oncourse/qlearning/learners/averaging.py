@@ -5,8 +5,7 @@ from scipy.special import ndtri
 
 from oncourse.arrays import Arrays, Floats
 from oncourse.glm import stack
-from oncourse.glm.basis import surface
-from oncourse.glm.basis import sigmoid
+from oncourse.glm.basis import sigmoid, surface
 from oncourse.glm.families import Family, Location, Logit, Restricted
 from oncourse.glm.fitting import fit_glm
 from oncourse.glm.normal import Dictionary
