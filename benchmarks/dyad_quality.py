@@ -13,6 +13,7 @@ from oncourse.evaluate.twin import evaluate_twin
 from oncourse.evaluate.twin_accuracy import accuracy
 from oncourse.parallel import Workers
 from oncourse.qlearning.learners.dql import Dql
+from oncourse.reproduce.paper_dql import PaperDql
 from oncourse.synthetic.oropharynx import as_values, oropharynx
 from oncourse.twin import Twin, forecast
 from oncourse.twin.courses import Plan
@@ -23,7 +24,7 @@ TAILORING = [["age", "t_category", "n_category"], ["complete_primary"], ["comple
 """Given only these few covariates, least squares is hard to beat."""
 
 
-class Plain(Dql):
+class Plain(PaperDql):
     """The paper's networks. They are slow, so fewer vote."""
 
     votes = 5
@@ -53,7 +54,7 @@ def summary(points):
 def policies():
     """The true gain over usual care, in points of survival less half of dysphagia."""
     learners = {"dql, 15 votes": "dql", "linear": "linear"}
-    slow = {"dql, 5 votes": Few(), "paper's networks, 5 votes": Plain(paper=True)}
+    slow = {"dql, 5 votes": Few(), "paper's networks, 5 votes": Plain()}
     for covariates, effect in itertools.product((TAILORING, None), ("linear", "nonlinear")):
         drawn = list(cohorts(covariates, effect=effect))
         truth = drawn[0][1]
@@ -89,9 +90,9 @@ def null():
 
 def coverage():
     """How often a patient's 95% interval for survival holds the truth at the last decision."""
-    for effect in "none", "linear", "nonlinear":
-        held = []
-        for cohort, truth in cohorts(effect=effect):
+    for size, effect in itertools.product((536, 4000), ("none", "linear", "nonlinear")):
+        held, widths = [], []
+        for cohort, truth in cohorts(effect=effect, size=size):
             twin, schema = Twin.fit(cohort), cohort.schema
             record = truth.disease.course(200, np.random.default_rng(1), None)
             values = as_values(schema, record)
@@ -104,7 +105,11 @@ def coverage():
                 fixed = {"neck_dissection": ("no", "yes")[option]}
                 _, lower, upper = forecast(twin, values, 2, fixed).outcomes["alive_at_horizon"].T
                 held.append(np.mean((lower <= alive) & (alive <= upper)))
-        print(f"{effect}: {np.mean(held):.1%}")
+                widths.append(np.mean(upper - lower))
+        print(
+            f"{size} patients, {effect}: {np.mean(held):.1%}, {100 * np.mean(widths):.0f} points wide",
+            flush=True,
+        )
 
 
 def brier(study=None):

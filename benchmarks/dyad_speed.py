@@ -16,9 +16,10 @@ from sklearn.svm import SVC
 
 import oncourse
 from oncourse.cohort.features import Encoder
+from oncourse.reproduce import svc
+from oncourse.reproduce.paper_twin import targets_of
 from oncourse.synthetic.oropharynx import oropharynx
-from oncourse.twin import Twin, forecast, svc
-from oncourse.twin.published import targets_of
+from oncourse.twin import Twin, forecast
 from oncourse.twin.variable import States
 
 SVC_REFITS = 100

@@ -10,6 +10,8 @@ import oncourse
 from oncourse.glm.design import Design
 from oncourse.qlearning.base import Problem
 from oncourse.qlearning.learners.dql import Dql
+from oncourse.qlearning.registry import build
+from oncourse.reproduce.paper_dql import PaperDql
 from oncourse.synthetic.oropharynx import oropharynx
 
 
@@ -39,7 +41,7 @@ def crossed(x, action, rng):
 def test_noise_is_not_memorised_as_it_is_by_the_papers_networks():
     task = problem(noise, patients=400, features=40, members=3)
     ours, papers = (
-        learner.predict(learner.fit(task), task.design.features) for learner in (Dql(), Dql(paper=True))
+        learner.predict(learner.fit(task), task.design.features) for learner in (Dql(), PaperDql())
     )
     assert ours.mean(axis=0).std() < 0.05
     assert ours.mean() == pytest.approx(0.85, abs=0.04)
@@ -80,7 +82,9 @@ def test_members_trained_together_as_on_a_gpu_learn_the_same(monkeypatch):
 @pytest.mark.parametrize("paper", [False, True])
 def test_a_loss_that_turns_nan_is_an_error_that_names_the_stage(paper):
     with pytest.raises(oncourse.InputError, match=r"stage 2 \('second'\).*learning_rate"):
-        Dql(paper=paper, learning_rate=1e30).fit(problem(crossed, patients=400, features=40, members=3))
+        (PaperDql if paper else Dql)(learning_rate=1e30).fit(
+            problem(crossed, patients=400, features=40, members=3)
+        )
 
 
 @pytest.mark.parametrize(("patients", "features"), [(2, 3), (30, 0), (30, 1)])
@@ -90,10 +94,10 @@ def test_a_constant_outcome_is_predicted_from_hardly_any_data(patients, features
 
 
 def test_the_papers_settings_are_chosen_by_one_key_and_can_be_changed():
-    learner = Dql(paper=True, layers=3)
+    learner = PaperDql(layers=3)
     assert (learner.future, learner.scaling, learner.epochs) == ("max", "range", 200)
-    assert Dql(**learner.model_dump()) == learner
-    fitted = Dql(paper=True, layers=3, epochs=1).fit(problem(noise, patients=60, features=5, members=1))
+    assert build(*learner.stored_as()) == learner
+    fitted = PaperDql(layers=3, epochs=1).fit(problem(noise, patients=60, features=5, members=1))
     assert [fitted[f"w{k}"].shape[1:] for k in range(4)] == [(10, 200), (200, 80), (80, 80), (80, 1)]
 
 

@@ -9,7 +9,7 @@ from scipy.special import expit
 
 import oncourse
 from oncourse.cohort import as_frame, read_queries
-from oncourse.synthetic.oropharynx import oropharynx
+from oncourse.synthetic.oropharynx import as_values, oropharynx
 from oncourse.twin import Twin, forecast, simulate
 from oncourse.twin.courses import Plan
 from oncourse.twin.settings import Settings

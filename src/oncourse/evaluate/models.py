@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 
 from oncourse.cohort.patients import Cohort
+from oncourse.qlearning.advisor import interval
 from oncourse.qlearning.model import StageModel
-from oncourse.qlearning.policy import Policy, interval
+from oncourse.qlearning.policy import Policy
 from oncourse.qlearning.reasons import drivers
 
 MOST_COEFFICIENTS = 200

@@ -17,8 +17,9 @@ from oncourse.evaluate.value import estimate_value
 from oncourse.migration import FORMAT
 from oncourse.nuisance.models import Nuisances
 from oncourse.parallel import Workers, one_thread
+from oncourse.qlearning.advisor import consulted
 from oncourse.qlearning.induction import check_call, induce, prepared, stages_of
-from oncourse.qlearning.policy import Policy, consulted
+from oncourse.qlearning.policy import Policy
 from oncourse.qlearning.provenance import digest
 from oncourse.report.result import Result
 

@@ -23,7 +23,7 @@ from oncourse.qlearning.policy import Policy
 from oncourse.twin.courses import Choose, Plan, began
 from oncourse.twin.forecast import Z, interval
 from oncourse.twin.measures import ALIVE, UNBOUNDED, VALUE
-from oncourse.twin.twin import MOST_PATIENTS, Twin, sample_of
+from oncourse.twin.twin import Twin, sample_of
 
 SAMPLE = 12_000
 """A larger cohort is sampled."""
@@ -52,11 +52,11 @@ def evaluate_twin(
 ) -> dict[str, Any]:
     """The content of `result["twin"]`. It holds nothing about any one patient."""
     workers, notes = workers or Workers(), list(twin.notes)
-    sample = cohort.take(sample_of(cohort, min(SAMPLE, MOST_PATIENTS[twin.settings.paper]), seed))
+    sample = cohort.take(sample_of(cohort, min(SAMPLE, twin.kind.most_patients), seed))
     if len(sample) < len(cohort):
         notes.append(f"The twin was tested on a sample of {len(sample):,} patients.")
     with one_thread():
-        result: dict[str, Any] = {"kind": "paper" if twin.settings.paper else "calibrated", "notes": notes}
+        result: dict[str, Any] = {"kind": twin.kind.name, "notes": notes}
         result |= accuracy(sample, twin, seed, workers)
         reward, moved = dict(cohort.schema.study.outcome.reward), _moved(cohort) if trade_off else None
         others = [reward | {moved: reward[moved] * multiple} for multiple in MULTIPLES] if moved else []
@@ -86,14 +86,14 @@ def _half(job: _Job, number: int) -> Floats:
     side = split(cohort, 2, [job.seed, number // 2]) == number % 2
     for_policy, for_twin = cohort.take(side), cohort.take(~side)
     twin = job.twin.refit(for_twin, intervals=True)
-    draws = 1 if twin.settings.paper else DRAWS
+    draws = DRAWS if twin.kind.risks else 1
     starters = np.flatnonzero(began(cohort))
     patients = cohort.take(rng.permutation(starters)[: COURSES // draws])
     weight = patients.weight / patients.weight.sum()
 
     def under(choose: Choose | None, replicates: int) -> Floats:
         # The paper's twin has no model of usual care, so it replays the decisions on record.
-        replay = choose is None and twin.settings.paper
+        replay = choose is None and not twin.kind.risks
         fixed = patients.action if replay else np.full(patients.action.shape, -1)
         courses = twin.courses(patients.values, 0, Plan(fixed, choose), draws, replicates, job.seed + number)
         rows = [weight @ courses.averaged(courses.expected[m.name], draws) for m in twin.measures]

@@ -78,7 +78,7 @@ def score_twin(twin: Twin, trained_on: Cohort, held: Cohort, seed: int = 0) -> d
         patients, known = (each.take(each.action[:, stage] >= 0) for each in (held, trained_on))
         if not len(patients):
             continue
-        draws = 1 if stage == last or twin.settings.paper else DRAWS
+        draws = DRAWS if stage < last and twin.kind.risks else 1
         courses = twin.courses(patients.values, stage, Plan(patients.action, None), draws, seed=seed)
         for measure in twin.measures:
             if measure.column or measure.name == ALIVE:

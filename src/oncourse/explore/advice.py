@@ -11,7 +11,8 @@ from oncourse.estimand import Estimand
 from oncourse.evaluate.neighbours import Neighbours
 from oncourse.explore.answers import Answer, Cell, Interval, finite
 from oncourse.explore.patient import spelled
-from oncourse.qlearning.policy import Advice, Policy, interval
+from oncourse.qlearning.advisor import Advice, interval
+from oncourse.qlearning.policy import Policy
 from oncourse.qlearning.reasons import contributions
 from oncourse.qlearning.recommend import Caveat, caveats, gain_over_runner_up
 from oncourse.report.verdict import headline

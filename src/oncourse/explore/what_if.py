@@ -61,7 +61,7 @@ def what_if(policy: Policy, twin: Twin, queries: Queries, fixed: Mapping[str, st
         if not usual and chance < schema.study.overlap.min_probability:
             label = schema.column(stage.decision).label
             warnings.append(f"The data cannot speak: such patients hardly ever had this choice of {label}.")
-    if twin.settings.paper:
+    if not twin.kind.risks:
         warnings.append("The paper's twin answers only yes or no, so these figures are not risks.")
     curve = None
     if result.times is not None and result.survival is not None:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from oncourse.arrays import Floats
-from oncourse.qlearning.policy import Advice, Policy
+from oncourse.qlearning.advisor import Advice, Advisor
 
 VOTERS = 32
 SAMPLE = 1000
@@ -17,7 +17,7 @@ MOST_NAMED = 3
 NOTABLE = 0.1
 
 
-def contributions(policy: Policy, stage: int, values: Floats, advice: Advice) -> tuple[list[str], Floats]:
+def contributions(policy: Advisor, stage: int, values: Floats, advice: Advice) -> tuple[list[str], Floats]:
     """Column names, and (patients, columns): what each adds to the gain of the choice over the runner-up."""
     model, schema = policy.models[stage], policy.schema
     features, start = model.encoder.transform(values), schema.starts(values, stage)
@@ -47,7 +47,7 @@ def contributions(policy: Policy, stage: int, values: Floats, advice: Advice) ->
     return list(groups), (gains[0] - gains[1:]).T
 
 
-def in_words(policy: Policy, stage: int, values: Floats, advice: Advice) -> list[str]:
+def in_words(policy: Advisor, stage: int, values: Floats, advice: Advice) -> list[str]:
     """For each patient, such as "age (+1.2), stage (-0.4)"."""
     names, moved = contributions(policy, stage, values, advice)
     top = np.argsort(-np.abs(moved), axis=1, kind="stable")[:, :MOST_NAMED]
@@ -59,7 +59,7 @@ def in_words(policy: Policy, stage: int, values: Floats, advice: Advice) -> list
     ]
 
 
-def drivers(policy: Policy, stage: int, values: Floats) -> list[dict[str, Any]]:
+def drivers(policy: Advisor, stage: int, values: Floats) -> list[dict[str, Any]]:
     """For a cohort: how far each column moves the gain on average, and for what share it decides the choice."""
     values = values[:: 1 + len(values) // SAMPLE]
     advice = policy.advise(values, stage, slice(1 + VOTERS) if policy.learner.votes else slice(1))

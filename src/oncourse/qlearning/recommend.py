@@ -11,7 +11,7 @@ from oncourse.cohort import rules
 from oncourse.cohort.patients import Queries
 from oncourse.estimand import Estimand
 from oncourse.parallel import progress
-from oncourse.qlearning.policy import Advice, Policy, interval
+from oncourse.qlearning.advisor import Advice, Advisor, interval
 from oncourse.qlearning.reasons import in_words
 
 TEXTS = "decision", "recommended", "usual"
@@ -27,7 +27,7 @@ class Caveat(NamedTuple):
     column: str | None = None
 
 
-def recommend(policy: Policy, queries: Queries, reasons: bool = False) -> pd.DataFrame:
+def recommend(policy: Advisor, queries: Queries, reasons: bool = False) -> pd.DataFrame:
     texts = {name: np.full(len(queries), None, object) for name in (*TEXTS, "reasons")}
     numbers = np.full((len(NUMBERS), len(queries)), np.nan)
     notes = queries.note.astype(object)
@@ -61,7 +61,7 @@ def recommend(policy: Policy, queries: Queries, reasons: bool = False) -> pd.Dat
     return pd.DataFrame({f"{name}_id" if name in columns else name: queries.ids, **columns})
 
 
-def gain_over_runner_up(policy: Policy, advice: Advice) -> Floats:
+def gain_over_runner_up(policy: Advisor, advice: Advice) -> Floats:
     """(4, patients): the gain, its interval, and the confidence. All are blank where there is no second option."""
     patients = np.arange(len(advice.choice))
     gain = advice.q[patients, advice.choice] - advice.q[patients, advice.runner_up]
@@ -75,7 +75,7 @@ def gain_over_runner_up(policy: Policy, advice: Advice) -> Floats:
     return table
 
 
-def caveats(policy: Policy, k: int, values: Floats, advice: Advice, unclear: Bools) -> Iterator[Caveat]:
+def caveats(policy: Advisor, k: int, values: Floats, advice: Advice, unclear: Bools) -> Iterator[Caveat]:
     schema, model, choices = policy.schema, policy.models[k], advice.choices
     stage, estimand = schema.stages[k], Estimand(schema)
     yield Caveat(unclear, "unclear", "The options cannot be told apart.")

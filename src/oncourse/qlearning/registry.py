@@ -1,6 +1,6 @@
 """The learners by name. Each is imported only when it is chosen."""
 
-import importlib
+import pkgutil
 from collections.abc import Mapping
 from typing import Any
 
@@ -21,16 +21,16 @@ LEARNERS = {
     "linear": "linear.Linear",
     "tree": "tree.Tree",
 }
+REPLICAS = {"dql": "oncourse.reproduce.paper_dql.PaperDql"}
+"""What `paper = true` takes instead."""
 DEFAULT = "auto"
 
 
 def build(name: str, settings: Mapping[str, Any]) -> Learner:
     if name not in LEARNERS:
         raise InputError(f"There is no learner {name!r}. {suggest(name, LEARNERS)}")
-    module, _, class_name = LEARNERS[name].partition(".")
-    kind: type[Learner] = getattr(
-        importlib.import_module(f"oncourse.qlearning.learners.{module}"), class_name
-    )
+    replica = settings.get("paper") is True and REPLICAS.get(name)
+    kind: type[Learner] = pkgutil.resolve_name(replica or f"oncourse.qlearning.learners.{LEARNERS[name]}")
     return check(kind, settings, f"The [learner] settings for {name!r}")
 
 

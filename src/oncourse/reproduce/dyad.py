@@ -20,12 +20,13 @@ from oncourse.evaluate.twin_accuracy import ONE_STEP, score_twin
 from oncourse.nuisance.segment import in_canonical_order
 from oncourse.parallel import Workers, one_thread
 from oncourse.report.dyad import render_report
+from oncourse.reproduce import svc
 from oncourse.reproduce.dyad_checklist import checklist
 from oncourse.reproduce.dyad_members import TRUTH_PATIENTS, Arena, Setup, Variant, try_variant
+from oncourse.reproduce.paper_twin import NEXT, Published, targets_of
 from oncourse.synthetic.oropharynx import oropharynx
-from oncourse.twin import Twin, svc
+from oncourse.twin import Twin
 from oncourse.twin.measures import ALIVE, Measure
-from oncourse.twin.published import NEXT, Published, targets_of
 from oncourse.twin.settings import read_settings
 
 TRAINING_SHARE = 0.75

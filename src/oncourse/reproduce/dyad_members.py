@@ -14,12 +14,12 @@ from oncourse.evaluate.subgroups import subgroups
 from oncourse.evaluate.twin import with_reward
 from oncourse.evaluate.twin_accuracy import observed
 from oncourse.qlearning.induction import learn, stages_of
-from oncourse.qlearning.learners.dql import Dql
 from oncourse.qlearning.policy import Policy
+from oncourse.qlearning.registry import build
+from oncourse.reproduce.paper_twin import Published, survival_record
 from oncourse.synthetic.oropharynx import Chooser, Truth
 from oncourse.twin.courses import Choose, Plan
 from oncourse.twin.measures import Measure
-from oncourse.twin.published import Published, survival_record
 from oncourse.twin.twin import Twin
 
 TRUTH_PATIENTS, DRAWS = 1000, 4
@@ -77,7 +77,7 @@ def try_variant(setup: Setup, variant: Variant) -> dict[str, Any]:
     }
     # The paper checks the guideline afterwards, and does not impose it.
     unruled = train.schema.model_copy(update={"study": train.schema.study.model_copy(update={"rules": []})})
-    learner = Dql(paper=variant.paper, layers=variant.layers)
+    learner = build("dql", {"paper": variant.paper, "layers": variant.layers})
     refits = setup.refits // 10 if variant.paper else setup.refits
     policy = learn(with_reward(replace(train, schema=unruled), reward), learner, refits, setup.seed)
 

@@ -55,7 +55,7 @@ def forecast(
     or to usual care if that is None. A row's answer does not depend on the other rows.
     """
     schema, options = twin.schema, _indices(twin, fixed or {}, stage)
-    certain = twin.settings.paper or (stage == len(options) - 1 and (choose is not None or options[-1] >= 0))
+    certain = not twin.kind.risks or (stage == len(options) - 1 and (choose is not None or options[-1] >= 0))
     draws = 1 if certain else twin.settings.draws
     parts, size = [], max(1, COURSES_AT_ONCE // draws)
     for first in range(0, max(len(values), 1), size):
@@ -105,7 +105,7 @@ def _summarise(
     summary: dict[Any, Floats] = {}
     for measure in twin.measures:
         summary[measure] = interval(courses.averaged(courses.expected[measure.name], draws), measure.bounds)
-    if curve and schema.horizon is not None and not twin.settings.paper:
+    if curve and schema.horizon is not None and twin.kind.risks:
         alive = np.ones((*courses.score_correction.shape, CURVE_POINTS))
         for rows, mass, passed in courses.curves:
             alive[rows] -= mass @ passed.mT

@@ -13,18 +13,13 @@ from oncourse.cohort.schema import Schema
 from oncourse.errors import InputError
 from oncourse.parallel import Workers, one_thread
 from oncourse.twin import rollout
-from oncourse.twin.calibrated import Calibrated
 from oncourse.twin.courses import Courses, Guess, Plan, later_columns
+from oncourse.twin.kinds import Kind, kind_of
 from oncourse.twin.measures import VALUE, Measure, goal, list_measures, outcome_columns
-from oncourse.twin.published import Published
+from oncourse.twin.parts import Stored
 from oncourse.twin.regression import FEW
 from oncourse.twin.settings import Settings, read_settings
 from oncourse.twin.variable import FREE, States
-
-REPLICATES = 41
-"""The estimate and 40 posterior draws."""
-MOST_PATIENTS = {False: 30_000, True: 3_000}
-"""A larger cohort is sampled. The paper's twin (True) needs a kernel matrix of patients × patients."""
 
 
 @dataclass(frozen=True)
@@ -33,7 +28,7 @@ class Twin:
 
     schema: Schema
     settings: Settings
-    model: Calibrated | Published | None
+    model: Stored | None
     """None where the twin was skipped, and for the paper's twin in a run that has no private folder."""
     binary: frozenset[str]
     """The numeric outcomes that hold only 0 and 1."""
@@ -42,7 +37,7 @@ class Twin:
     notes: tuple[str, ...] = ()
 
     def __repr__(self) -> str:
-        return f"Twin(paper={self.settings.paper}, outcomes={[measure.name for measure in self.measures]})"
+        return f"Twin(kind={self.kind.name!r}, outcomes={[measure.name for measure in self.measures]})"
 
     @classmethod
     def fit(
@@ -53,17 +48,10 @@ class Twin:
         settings = settings or read_settings(schema)
         cells = {name: cohort.values[:, schema.index[name]] for name in outcome_columns(schema)}
         binary = frozenset(name for name, c in cells.items() if ((c == 0) | (c == 1) | np.isnan(c)).all())
-        sample = cohort.take(sample_of(cohort, MOST_PATIENTS[settings.paper], seed))
+        kind = kind_of(settings)
+        sample = cohort.take(sample_of(cohort, kind.most_patients, seed))
         notes = [f"The twin learned from a sample of {len(sample):,} patients."] * (len(sample) < len(cohort))
-        twin = cls(
-            schema,
-            settings,
-            None,
-            binary,
-            seed,
-            1 if settings.paper else REPLICATES,
-            (*notes, *_notes(sample)),
-        )
+        twin = cls(schema, settings, None, binary, seed, kind.replicates, (*notes, *_notes(sample)))
         return twin._fitted(sample, workers or Workers())
 
     @classmethod
@@ -76,18 +64,18 @@ class Twin:
 
     def _fitted(self, cohort: Cohort, workers: Workers) -> "Twin":
         with one_thread():
-            if self.settings.paper:
-                tuned = self.model if isinstance(self.model, Published) else None
-                return replace(self, model=Published.fit(cohort, self.seed, workers, tuned))
-            rng = np.random.default_rng(self.seed)
-            return replace(self, model=Calibrated.fit(cohort, self.settings, self.replicates, rng))
+            return replace(self, model=self.kind.fit(self, cohort, workers))
+
+    @property
+    def kind(self) -> Kind:
+        return kind_of(self.settings)
 
     @property
     def measures(self) -> list[Measure]:
         return list_measures(self.schema, self.binary)
 
     @property
-    def ready(self) -> Calibrated | Published:
+    def ready(self) -> Stored:
         if not self.replicates:
             raise InputError("This run has no twin. Fit it again without --no-twin (in Python, twin=False).")
         if self.model is None:
@@ -110,36 +98,22 @@ class Twin:
 
         Without a `seed`, every patient meets the same random numbers, so a row's answer is its own.
         """
-        model, measures = self.ready, self.measures
-        repeated, plan = (
-            np.repeat(values, draws, axis=0),
-            plan._replace(fixed=np.repeat(plan.fixed, draws, axis=0)),
+        repeated, fixed = np.repeat(values, draws, axis=0), np.repeat(plan.fixed, draws, axis=0)
+        random = rollout.CommonRandomNumbers(
+            self.seed if seed is None else seed, draws, len(values), shared=seed is None
         )
-        if isinstance(model, Published):
-            courses = model.run(self.schema, measures, repeated, stage, plan)
-        else:
-            random = rollout.CommonRandomNumbers(
-                self.seed if seed is None else seed, draws, len(values), shared=seed is None
-            )
-            courses = rollout.Rollout(model, self.schema, measures, repeated, stage, replicates).run(
-                plan, random
-            )
-        courses.expected[VALUE] = goal(self.schema, measures, courses.expected)
+        courses = self.kind.run(self, repeated, stage, plan._replace(fixed=fixed), random, replicates)
+        courses.expected[VALUE] = goal(self.schema, self.measures, courses.expected)
         return courses
 
     def guesses(self, cohort: Cohort) -> Iterator[Guess]:
         """Each later covariate, predicted from the real history and decision before it."""
-        model = self.ready
-        return (
-            model.guesses(cohort)
-            if isinstance(model, Published)
-            else rollout.guesses(model, cohort, self.seed)
-        )
+        return self.kind.guesses(self, cohort)
 
     def save(self, policy: Path, private: Path) -> None:
         """Write into a run's two folders. Only the paper's twin holds patients, and is private."""
         arrays: Arrays = {}
-        folder = private if self.settings.paper else policy
+        folder = private if self.kind.private else policy
         described = {
             "settings": self.settings.model_dump(),
             "binary": sorted(self.binary),
@@ -154,10 +128,11 @@ class Twin:
     def open(cls, schema: Schema, policy: Path, private: Path) -> "Twin":
         described = storage.read_json(policy / "twin.json")
         settings, model = Settings.model_validate(described["settings"]), None
-        folder, kind = (private, Published) if settings.paper else (policy, Calibrated)
-        if described["members"] and (not settings.paper or folder.is_dir()):
+        kind = kind_of(settings)
+        folder = private if kind.private else policy
+        if described["members"] and (not kind.private or folder.is_dir()):
             arrays = storage.read_arrays(folder / "twin-model.safetensors")
-            model = kind.model_validate(storage.read_json(folder / "twin-model.json"), context=arrays)
+            model = kind.model.model_validate(storage.read_json(folder / "twin-model.json"), context=arrays)
         numbers = int(described["seed"]), int(described["members"])
         return cls(
             schema, settings, model, frozenset(described["binary"]), *numbers, tuple(described["notes"])

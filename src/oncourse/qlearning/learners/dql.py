@@ -1,24 +1,15 @@
 """Deep Q-learning: a bootstrap ensemble of networks for each stage (Tardini et al. 2022)."""
 
-from collections.abc import Mapping
 from typing import Annotated, Any, ClassVar
 
 import numpy as np
-from pydantic import Field, model_validator
+from pydantic import Field, StrictBool
 
 from oncourse.arrays import Arrays, Floats, Ints
 from oncourse.errors import InputError
 from oncourse.qlearning.base import Learner, Problem
-from oncourse.qlearning.learners.dql_network import initial_weights, option_codes, paper_q, q_values
+from oncourse.qlearning.learners.dql_network import initial_weights, q_values
 
-PAPER = {
-    "future": "max",
-    "scaling": "range",
-    "layers": 2,
-    "widths": [200, 80],
-    "learning_rate": 0.001,
-    "epochs": 200,
-}
 STEPS_A_ROUND, PATIENCE, GAIN = 10, 12, 2.0
 SIZES = ((1024, 8, 128, 64), (4096, 16, 128, 128), (32768, 32, 256, 256))
 """Patients, inputs, patients in a minibatch and rounds. A stage is padded to the first size that holds it."""
@@ -28,10 +19,7 @@ CELLS_AT_ONCE = 2**17
 
 
 class Dql(Learner):
-    """Q(h, a) = a shrunk linear model + a small network of what that leaves, stopped early out of bag.
-
-    With `paper`, Q is the published network of [h, h·a], trained on squared error with no check.
-    """
+    """Q(h, a) = a shrunk linear model + a small network of what that leaves, stopped early out of bag."""
 
     name: ClassVar[str] = "dql"
     refits: ClassVar[int] = 1000
@@ -39,8 +27,8 @@ class Dql(Learner):
     chunk: ClassVar[int] = 32
     flexible: ClassVar[bool] = True
 
-    paper: bool = False
-    """Take the paper's network, training and preprocessing. Other settings still apply."""
+    paper: StrictBool = False
+    """In a study file, true takes `reproduce.paper_dql.PaperDql` instead. Other settings still apply."""
     layers: int = Field(1, ge=0, le=8)
     """Hidden layers."""
     widths: list[Annotated[int, Field(ge=1, le=1024)]] = Field([24], min_length=1)
@@ -51,19 +39,14 @@ class Dql(Learner):
     decay: float = Field(0.6, ge=0)
     """AdamW's weight decay."""
 
-    @model_validator(mode="before")
-    @classmethod
-    def _published_defaults(cls, given: Any) -> Any:
-        return {**PAPER, **given} if isinstance(given, Mapping) and given.get("paper") is True else given
-
     def fit(self, problem: Problem) -> Arrays:
-        fitted = self._fit_published(problem) if self.paper else self._fit_shrunk(problem)
+        fitted = self._fit(problem)
         if not all(np.isfinite(array).all() for array in fitted.values()):
             raise self._diverged(problem)
         return fitted
 
     def predict(self, fitted: Arrays, features: Floats) -> Floats:
-        replicates, _, options = fitted["linear"].shape
+        replicates = len(fitted["linear"])
         features = features.clip(-FEATURE_LIMIT, FEATURE_LIMIT)
         q: Floats = features @ fitted["linear"][:, 1:] + fitted["linear"][:, :1]
         network = {name: array for name, array in fitted.items() if name[0] in "wb"}
@@ -74,18 +57,15 @@ class Dql(Learner):
             some = slice(first, first + together)
             weights = {name: array[some].astype(float) for name, array in network.items()}
             for start in range(0, len(features), rows):
-                part = features[start : start + rows]
-                if self.paper:
-                    added = np.stack(
-                        [paper_q(weights, part, code) for code in option_codes(options)], axis=-1
-                    )
-                else:
-                    inputs = part.T[fitted["inputs"][some]].mT
-                    added = q_values(weights, inputs, fitted["shares"][some])
+                added = self._network(fitted, weights, features[start : start + rows], some)
                 q[some, start : start + rows] += fitted["scale"][some] * added
         return q
 
-    def _fit_shrunk(self, problem: Problem) -> Arrays:
+    def _network(self, fitted: Arrays, weights: Arrays, features: Floats, some: slice) -> Floats:
+        """What the networks of `some` replicates add, in units of their scale."""
+        return np.asarray(q_values(weights, features.T[fitted["inputs"][some]].mT, fitted["shares"][some]))
+
+    def _fit(self, problem: Problem) -> Arrays:
         from oncourse.qlearning.learners.dql_start import choose_inputs, linear_path
 
         design, weight = problem.design, problem.weight
@@ -97,7 +77,7 @@ class Dql(Learner):
         usable = np.flatnonzero(design.tailoring)
         if not self.layers or not len(usable):
             return {"linear": linear}
-        from oncourse.qlearning.learners.dql_training import Network, Schedule
+        from oncourse.qlearning.learners.dql_training import Network, Schedule, stopped_early
 
         rows, most, batch, capacity = next((size for size in SIZES if size[0] >= len(features)), SIZES[-1])
         rounds = int(np.clip(self.epochs * max(len(features), 512) / batch / STEPS_A_ROUND, 1, capacity))
@@ -119,23 +99,26 @@ class Dql(Learner):
                 order = count + _minibatches(w, rounds * STEPS_A_ROUND * batch, rng)
             inputs[m, : len(chosen)] = chosen
             weights = initial_weights([len(chosen), *self._hidden, 1 + design.options], rng, gain=GAIN)
-            weights["w0"] = _pad(weights["w0"], most)
+            weights["w0"] = pad(weights["w0"], most)
             for layer in range(1, self.layers):
                 weights[f"w{layer}"] /= self.layers
             weights[f"w{self.layers}"][:] = weights[f"b{self.layers}"][:] = 0
             replicates.append(
                 Network(
                     weights,
-                    _pad(_pad(x[:, chosen].T, most).T, rows),
-                    _pad(given, rows),
-                    _pad(residual, rows),
-                    _pad(np.ones(count) / max(count, 1), rows // 4),
+                    pad(pad(x[:, chosen].T, most).T, rows),
+                    pad(given, rows),
+                    pad(residual, rows),
+                    pad(np.ones(count) / max(count, 1), rows // 4),
                     np.resize(order, (capacity, STEPS_A_ROUND, batch)).astype(np.int32),
                 )
             )
         shares = design.given.mean(axis=0).astype(np.float32)
         network = self._trained(
-            problem, Schedule(shares, self.learning_rate, self.decay, rounds, PATIENCE), replicates
+            problem,
+            stopped_early,
+            Schedule(shares, self.learning_rate, self.decay, rounds, PATIENCE),
+            replicates,
         )
         extras: Arrays = {
             "inputs": inputs,
@@ -144,31 +127,10 @@ class Dql(Learner):
         }
         return {"linear": linear, **extras, **network}
 
-    def _fit_published(self, problem: Problem) -> Arrays:
-        from oncourse.qlearning.learners.dql_training import Network, Schedule
-
-        design, weight = problem.design, problem.weight
-        patients, width = design.features.shape
-        rows = -(-patients // 64) * 64
-        # The paper's rewards lie near [0, 1]. Survival times are brought to that size.
-        target = np.where(weight > 0, problem.target, 0)
-        scale = np.maximum(np.abs(target).max(axis=1), 1e-12)
-        sizes = [width * design.options, *self._hidden, 1]
-        features, codes = _pad(design.features, rows), _pad(option_codes(design.options)[design.action], rows)
-        replicates = []
-        for seed, y, w in zip(problem.seeds, target / scale[:, None], weight, strict=True):
-            weights = initial_weights(sizes, np.random.default_rng(seed))
-            replicates.append(
-                Network(weights, features, codes, _pad(y, rows), _pad(w / max(w.sum(), 1e-12), rows))
-            )
-        stage = Schedule(None, self.learning_rate, 0.0, self.epochs, 0)
-        linear = np.zeros((len(replicates), 1 + width, design.options), np.float32)
-        return {"linear": linear, "scale": scale[:, None, None], **self._trained(problem, stage, replicates)}
-
-    def _trained(self, problem: Problem, stage: Any, replicates: Any) -> Arrays:
+    def _trained(self, problem: Problem, method: Any, stage: Any, replicates: Any) -> Arrays:
         from oncourse.qlearning.learners.dql_training import train
 
-        networks, losses = zip(*train(stage, replicates, self.paper), strict=True)
+        networks, losses = zip(*train(method, stage, replicates), strict=True)
         if not np.isfinite(losses).all():
             raise self._diverged(problem)
         return {name: np.stack([network[name] for network in networks]) for name in networks[0]}
@@ -202,7 +164,7 @@ def _minibatches(weight: Floats, draws: int, rng: np.random.Generator) -> Ints:
     return passes
 
 
-def _pad(array: Any, length: int, dtype: Any = np.float32) -> Any:
+def pad(array: Any, length: int, dtype: Any = np.float32) -> Any:
     padded = np.zeros((length, *array.shape[1:]), dtype)
     padded[: len(array)] = array
     return padded

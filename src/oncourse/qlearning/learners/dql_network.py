@@ -14,20 +14,9 @@ from oncourse.arrays import Arrays
 
 def q_values(weights: Mapping[str, Any], features: Any, shares: Any) -> Any:
     """Q as (..., patients, options) = main(h) + contrast(h, a), where contrasts average 0 over `shares`."""
-    heads = _layers(weights, features, skips=True)
+    heads = forward(weights, features, skips=True)
     contrasts = heads[..., 1:]
     return heads[..., :1] + contrasts - (contrasts * shares).sum(axis=-1, keepdims=True)
-
-
-def paper_q(weights: Mapping[str, Any], features: Any, codes: Any) -> Any:
-    """The paper's Q as (..., patients), from the input [h, h·a]. `codes` holds each patient's a = ±1."""
-    parts = [features] + [features * codes[..., k, None] for k in range(codes.shape[-1])]
-    return _layers(weights, features.__array_namespace__().concat(parts, axis=-1))[..., 0]
-
-
-def option_codes(options: int) -> Any:
-    """(options, options - 1): +1 for the option given and -1 for each other."""
-    return 2 * np.eye(options, dtype=np.float32)[:, 1:] - 1
 
 
 def initial_weights(sizes: Sequence[int], rng: np.random.Generator, gain: float = 1.0) -> Arrays:
@@ -40,7 +29,7 @@ def initial_weights(sizes: Sequence[int], rng: np.random.Generator, gain: float 
     return weights
 
 
-def _layers(weights: Mapping[str, Any], signal: Any, skips: bool = False) -> Any:
+def forward(weights: Mapping[str, Any], signal: Any, skips: bool = False) -> Any:
     """With `skips`, a hidden layer as wide as the one before is added to it, so that deep networks train."""
     last = len(weights) // 2 - 1
     for layer in range(last + 1):

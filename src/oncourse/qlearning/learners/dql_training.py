@@ -6,6 +6,7 @@ program serves every replicate, fold and similar cohort.
 
 import os
 from collections.abc import Callable, Sequence
+from functools import cache
 from typing import Any, NamedTuple
 
 import jax
@@ -16,7 +17,7 @@ from jax.flatten_util import ravel_pytree
 
 from oncourse.arrays import Arrays
 from oncourse.caches import cache_folder
-from oncourse.qlearning.learners.dql_network import paper_q, q_values
+from oncourse.qlearning.learners.dql_network import q_values
 
 AVERAGING = 0.9
 """Networks are judged and kept as a moving average of their weights, which calms minibatch noise."""
@@ -44,17 +45,25 @@ class Network(NamedTuple):
     """(rounds, steps, patients): the rows of each minibatch."""
 
 
-def train(stage: Schedule, replicates: Sequence[Network], paper: bool) -> list[tuple[Arrays, float]]:
+Method = Callable[[Schedule, Network], tuple[Arrays, Any]]
+
+
+@cache
+def _compiled(method: Method, together: bool) -> Any:
+    return jax.jit(jax.vmap(method, in_axes=(None, 0)) if together else method)
+
+
+def train(method: Method, stage: Schedule, replicates: Sequence[Network]) -> list[tuple[Arrays, float]]:
     """Each replicate's weights and last loss. A GPU trains them together, and a CPU is faster one by one."""
     shared = jax.device_put(stage)
     if jax.default_backend() == "cpu":
-        return [jax.device_get(ALONE[paper](shared, replicate)) for replicate in replicates]
+        return [jax.device_get(_compiled(method, False)(shared, replicate)) for replicate in replicates]
     stacked = jax.tree.map(lambda *parts: np.stack(parts), *replicates)
-    weights, losses = jax.device_get(TOGETHER[paper](shared, stacked))
+    weights, losses = jax.device_get(_compiled(method, True)(shared, stacked))
     return [({name: array[m] for name, array in weights.items()}, loss) for m, loss in enumerate(losses)]
 
 
-def _stopped_early(stage: Schedule, replicate: Network) -> tuple[Arrays, Any]:
+def stopped_early(stage: Schedule, replicate: Network) -> tuple[Arrays, Any]:
     """Minibatch AdamW. The weights kept are the best out of bag."""
     start, unravel = ravel_pytree(replicate.weights)
     optimiser = optax.adamw(stage.rate, b2=0.99, weight_decay=stage.decay)
@@ -89,29 +98,6 @@ def _stopped_early(stage: Schedule, replicate: Network) -> tuple[Arrays, Any]:
     return unravel(loop[2]), loop[4]
 
 
-def _as_published(stage: Schedule, replicate: Network) -> tuple[Arrays, Any]:
-    """Full-batch Adam for a fixed number of epochs, with no penalty."""
-    optimiser = optax.adam(stage.rate)
-
-    def loss(weights: Arrays) -> Any:
-        return (
-            paper_q(weights, replicate.features, replicate.given) - replicate.target
-        ) ** 2 @ replicate.case_weights
-
-    def epoch(_: Any, carried: Any) -> Any:
-        change, state = optimiser.update(jax.grad(loss)(carried[0]), carried[1])
-        return optax.apply_updates(carried[0], change), state
-
-    weights, _ = jax.lax.fori_loop(
-        0, stage.rounds, epoch, (replicate.weights, optimiser.init(replicate.weights))
-    )
-    return weights, loss(weights)
-
-
 if not jax.config.values["jax_compilation_cache_dir"] and os.access(_folder := cache_folder("jax"), os.W_OK):
     jax.config.update("jax_compilation_cache_dir", str(_folder))
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
-
-_METHODS: dict[bool, Callable[[Schedule, Network], Any]] = {False: _stopped_early, True: _as_published}
-ALONE = {paper: jax.jit(method) for paper, method in _METHODS.items()}
-TOGETHER = {paper: jax.jit(jax.vmap(method, in_axes=(None, 0))) for paper, method in _METHODS.items()}

@@ -5,9 +5,10 @@ from sklearn.metrics import f1_score
 from sklearn.svm import SVC
 
 import oncourse
-from oncourse.twin import Twin, forecast, svc
+from oncourse.reproduce import svc
+from oncourse.reproduce.paper_twin import survival_record
+from oncourse.twin import Twin, forecast
 from oncourse.twin.courses import Plan
-from oncourse.twin.published import survival_record
 
 
 @pytest.mark.parametrize("classes", [2, 4])

@@ -14,6 +14,7 @@ from oncourse.cohort.features import Encoder
 from oncourse.cohort.patients import Cohort
 from oncourse.cohort.schema import Column, Schema
 from oncourse.parallel import Workers
+from oncourse.reproduce.svc import Kernels, Machine, tune
 from oncourse.twin.courses import (
     Courses,
     Guess,
@@ -25,9 +26,9 @@ from oncourse.twin.courses import (
     later_columns,
 )
 from oncourse.twin.exclusions import NEVER_AMONG
+from oncourse.twin.kinds import Kind
 from oncourse.twin.measures import ALIVE, MEAN_SURVIVAL, Measure, outcome_columns
 from oncourse.twin.parts import Array, Stored
-from oncourse.twin.svc import Kernels, Machine, tune
 from oncourse.twin.variable import FREE, States
 
 NEXT = "next stage reached"
@@ -190,3 +191,16 @@ def _fit_target(shared: tuple[Kernels, Ints, list[int]], item: tuple[int, Sample
             kernel[rows][:, rows], rows, labels, np.ones(len(rows)), cost, gamma, len(kernel)
         )
     return Target(name=column.name, builtin=builtin, states=states, machine=machine, forced=forced)
+
+
+PAPER = Kind(
+    "paper",
+    Published,
+    lambda twin, cohort, workers: Published.fit(cohort, twin.seed, workers, twin.model),
+    lambda twin, values, stage, plan, *_: twin.ready.run(twin.schema, twin.measures, values, stage, plan),
+    lambda twin, cohort: twin.ready.guesses(cohort),
+    replicates=1,
+    most_patients=3_000,  # it needs a kernel matrix of patients × patients
+    risks=False,
+    private=True,
+)
