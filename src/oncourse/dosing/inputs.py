@@ -102,7 +102,7 @@ class Sheet:
                         int(late.argmax()),
                         drug,
                         f"the dose of {drug} at hour {hours[late][0]:g} comes after the course of "
-                        f"treatment ends, at hour {model.treat_hours:g}. Move it, or raise treat_days.",
+                        f"treatment ends, at hour {model.treat_hours:g}. Move it, or lengthen [course].",
                     )
         return doses
 

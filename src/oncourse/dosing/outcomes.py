@@ -32,6 +32,8 @@ class Outcomes:
     loss: Floats  # what schedules minimise: the objective plus the price of failure
     broken_on: Floats  # (patient, condition): the day of the first breach, or infinity
     extremes: Floats  # (patient, condition): the nadir of its subject, or the peak where that must stay low
+    excess: Floats  # (patient, condition): how far that lies past its bound
+    ends_broken: Bools  # (patient, condition)
     overstep: Floats  # the worst of them past its bound, as a share of the room on day 0; below 0 if safe
     shortfall: Floats  # the tumour above its threshold, as a share of the way there; below 0 if reached
     time: Floats  # the day of the event of `time_until`, or infinity
@@ -59,7 +61,14 @@ def begin(model: Model, columns: Columns, count: int, *, rough: bool = False) ->
 
     timed = model.goal.event is not None
     columns = columns | {SLACK: np.array(rough * (EVENT_MARGIN if timed else LIMIT_MARGIN))}
-    return Batch(model, columns, count, rough=rough and not timed, until=model.goal.stops_at)
+    return Batch(
+        model,
+        columns,
+        count,
+        rough=rough and not timed,
+        until=model.goal.stops_at,
+        dosed_until=-1 if timed else None,
+    )
 
 
 def run_course(
@@ -128,6 +137,10 @@ def judge(batch: "Batch", given: Schedules, margin: float = 1) -> Outcomes:
         loss=np.where(np.isfinite(loss), loss, BROKEN_LOSS),
         broken_on=broken_on,
         extremes=extremes,
+        excess=batch.peaks[:, goal.breaches],
+        ends_broken=np.array([each(it(last)) > 0 for it in goal.watched[goal.breaches]], bool)
+        .reshape(-1, count)
+        .T,
         overstep=overstep,
         shortfall=shortfall,
         time=np.fmin(time, batch.failed),

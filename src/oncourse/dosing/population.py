@@ -21,6 +21,8 @@ TRIAL, TRAINING, VALIDATION, SEARCH, UNSEEN, SAFETY = range(6)
 FEWEST_TO_FIT = 3
 # A measurement that the population explains less often than this is taken as it is.
 FOREIGN = 1e-3
+# A reading that makes a value beyond `clip` this many times likelier lifts the clip for that patient.
+BEYOND_CLIP = 3
 
 _SCORES = np.linspace(-6, 6, 601)
 
@@ -44,7 +46,7 @@ def measure(truth: Floats, error: Floats, rng: np.random.Generator) -> Floats:
     return truth * np.exp(error * rng.standard_normal(np.shape(truth)))
 
 
-def value_at(model: Model, name: str, score: Floats) -> Floats:
+def value_at(model: Model, name: str, score: Floats, *, clipped: bool = True) -> Floats:
     """The population's values of `name` at standard normal scores."""
     from scipy.special import ndtr
 
@@ -58,7 +60,7 @@ def value_at(model: Model, name: str, score: Floats) -> Floats:
             return spread.low + (spread.high - spread.low) * share
         return np.asarray(spread.low * (spread.high / spread.low) ** share)
     mean, cv = spread.mean or spread.median or model.typical[name], spread.cv or 0.0
-    score = np.clip(score, -spread.clip, spread.clip)
+    score = np.clip(score, -spread.clip, spread.clip) if clipped else score
     if spread.distribution == "normal":
         return np.asarray(mean + abs(mean) * cv * score)
     variance = math.log1p(cv**2)
@@ -170,20 +172,23 @@ class Posterior:
         return self.at(dict(zip(names, scores.T, strict=True)), count), weights / weights.sum()
 
     def _update(self, name: str) -> None:
-        reading, grid = self.readings[name], value_at(self.model, name, _SCORES)
+        reading, grid = self.readings[name], value_at(self.model, name, _SCORES, clipped=False)
         # Grid points where the prior has its mass, and where the likelihood has.
         near = np.interp(reading * np.exp(self.errors[name] * _SCORES), grid, _SCORES)
         scores = np.unique(np.concatenate([_SCORES, near]))
         middle = (scores[1:] + scores[:-1]) / 2
         prior = np.exp(-(middle**2) / 2) * np.diff(scores) / math.sqrt(2 * math.pi)
         with np.errstate(all="ignore"):
-            miss = np.log(reading / value_at(self.model, name, middle)) / self.errors[name]
+            miss = np.log(reading / value_at(self.model, name, middle, clipped=False)) / self.errors[name]
         mass = prior * np.nan_to_num(np.exp(-(miss**2) / 2))
         surprise = min(prior[miss < 2].sum(), prior[miss > -2].sum())
         if surprise < FOREIGN or not mass.sum() > 0:
             self.foreign.append(name)
-        else:
-            self._tables[name] = np.append(0, mass.cumsum()) / mass.sum(), value_at(self.model, name, scores)
+            return
+        beyond = np.abs(middle) > self.model.spec.population[name].clip
+        clipped = mass[beyond].sum() / mass.sum() <= BEYOND_CLIP * prior[beyond].sum() / 2
+        values = value_at(self.model, name, scores, clipped=clipped)
+        self._tables[name] = np.append(0, mass.cumsum()) / mass.sum(), values
 
 
 @functools.lru_cache(maxsize=64)

@@ -8,7 +8,7 @@ import functools
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -26,6 +26,8 @@ USUAL_RISK = 0.05  # a greater risk gets as many patients as this one
 MOST_DRAWS = 120_000
 # In a race to put off a breach, the loss only settles ties.
 TIE = 1e-5
+# A breach is no deeper than with no treatment if its extreme is within this share, which the rough solver needs.
+NO_DEEPER = 0.01
 
 SAFE, UNAVOIDABLE, HARMFUL = range(3)
 
@@ -34,7 +36,7 @@ class Rank(NamedTuple):
     """Lower is better, and no `figure` makes up for a worse `tier`.
 
     SAFE keeps the risk, and its figure is the mean loss. UNAVOIDABLE does not, but only through breaches that
-    no treatment has too: its figure is how likely and how early they are. HARMFUL causes too many of its own.
+    no treatment has as badly: its figure is how likely and how early they are. HARMFUL causes too many of its own.
     """
 
     tier: int
@@ -44,37 +46,57 @@ class Rank(NamedTuple):
 WORST = Rank(HARMFUL + 1, math.inf)
 
 
-def untreated_breaches(model: Model, columns: Columns, count: int, *, rough: bool = False) -> Bools:
-    """Which conditions (patient, condition) would be broken with no treatment."""
-    if not model.goal.conditions:
-        return np.zeros((count, 0), bool)
-    nothing = Schedules.shared(np.zeros(0), np.zeros((0, len(model.drugs))), count)
-    return np.isfinite(run_course(model, columns, nothing, rough=rough).broken_on)
+class Untreated(NamedTuple):
+    """What no treatment would do, as (patient, condition)."""
+
+    broken: Bools
+    excused: Floats
+    """How far past the bound a treated patient may go without the treatment being blamed."""
+
+    @classmethod
+    def of(cls, model: Model, columns: Columns, count: int, *, rough: bool = False) -> Self:
+        """A breach from which a patient would recover excuses no dose, which could bring on another."""
+        if not model.goal.conditions:
+            return cls.safe(model, count)
+        nothing = Schedules.shared(np.zeros(0), np.zeros((0, len(model.drugs))), count)
+        outcomes = run_course(model, columns, nothing, rough=rough)
+        depth = outcomes.excess + NO_DEEPER * np.abs(outcomes.extremes)
+        return cls(np.isfinite(outcomes.broken_on), np.where(outcomes.ends_broken, depth, -np.inf))
+
+    @classmethod
+    def safe(cls, model: Model, count: int) -> Self:
+        shape = count, len(model.goal.conditions)
+        return cls(np.zeros(shape, bool), np.full(shape, -np.inf))
+
+    def caused(self, outcomes: Outcomes) -> Bools:
+        """(candidate, patient): who had a breach that treatment brought on or deepened."""
+        shape = -1, *self.broken.shape
+        blamed = np.isfinite(outcomes.broken_on).reshape(shape) & ~(
+            outcomes.excess.reshape(shape) <= self.excused
+        )
+        return np.asarray(blamed.any(axis=2) & outcomes.dose.any(axis=1).reshape(shape[:2]))
 
 
 def breaches(model: Model, outcomes: Outcomes, columns: Columns, *, caused: bool) -> Bools:
-    """Who had a breach. With `caused`, only of a condition that they would have kept with no treatment."""
-    broken = np.isfinite(outcomes.broken_on)
-    if caused:
-        broken &= ~untreated_breaches(model, columns, len(broken))
-    return np.asarray(broken.any(axis=1))
+    """Who had a breach. With `caused`, only one that treatment brought on or deepened."""
+    return Untreated.of(model, columns, len(outcomes.loss)).caused(outcomes)[0] if caused else outcomes.breach
 
 
 def ranks(
     model: Model,
     outcomes: Outcomes,
     weights: Floats,
-    untreated: Bools,
+    untreated: Untreated,
     allowed: float,
     extra: Floats | float = 0,
 ) -> list[Rank]:
     """The rank of each candidate, from its outcomes on the same weighted patients, one candidate after another."""
     loss = outcomes.loss.reshape(-1, len(weights)) @ weights + extra
-    days = outcomes.broken_on.reshape(len(loss), *untreated.shape)
+    days = outcomes.broken_on.reshape(len(loss), *untreated.broken.shape)
     broken = np.isfinite(days)
     if not broken.any():
         return [Rank(SAFE, it) for it in loss.tolist()]
-    safe, caused = broken.any(axis=2) @ weights <= allowed, (broken & ~untreated).any(axis=2) @ weights
+    safe, caused = broken.any(axis=2) @ weights <= allowed, untreated.caused(outcomes) @ weights
     earliness = np.where(broken, 2 - days / model.total_days, 0).sum(axis=2) @ weights
     tiers = np.where(safe, SAFE, np.where(caused <= allowed, UNAVOIDABLE, HARMFUL))
     figures = np.where(safe, loss, earliness + TIE * np.tanh(loss))

@@ -35,7 +35,7 @@ class Unfolding:
 
     def finish(self, margin: float = 1) -> tuple[Outcomes, Schedules]:
         self.values_at(24 * self.model.total_days)
-        if self.model.goal.stops_at is not None:
+        if self.model.goal.event:
             self.doses[self.hours[:, None] >= 24 * self.batch.crossed[:, -1]] = 0
         given = self._schedules(slice(None))
         return judge(self.batch, given, margin), given

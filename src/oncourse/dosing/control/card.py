@@ -39,9 +39,14 @@ def card(policy: RulePolicy) -> dict[str, Any]:
     def doses(given: dict[str, float | str]) -> str:
         parts = []
         for drug, dose in given.items():
+            rounded = model.regimen.at_most if isinstance(dose, str) else model.regimen.nearest
             d, dose = model.drugs.index(drug), policy.thresholds.get(str(dose), dose)
-            amount = model.regimen.nearest(np.full(len(model.drugs), 0 if isinstance(dose, str) else dose))[d]
-            told = f"{model.label(drug, unit=True)} at {words(dose)}" if isinstance(dose, str) else None
+            amount = rounded(np.full(len(model.drugs), 0.0 if isinstance(dose, str) else float(dose)))[d]
+            told = (
+                f"{model.label(drug, unit=True)} at {words(dose)}, rounded down"
+                if isinstance(dose, str)
+                else None
+            )
             if amount and model.spec.drugs[drug].lasts_days and not model.spec.drugs[drug].unit:
                 told = model.label(drug)
             parts.append(told or model.regimen.amount(d, amount))

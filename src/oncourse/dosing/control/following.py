@@ -10,6 +10,7 @@ import numpy as np
 
 from oncourse.arrays import Bools, Floats
 from oncourse.dosing.control.policy import Chart, Sight, decision_hours
+from oncourse.dosing.model.expression import Expression
 from oncourse.dosing.model.model import Model
 from oncourse.dosing.model.regimen import ROUNDING
 from oncourse.dosing.model.rules import DAY, DOSE, Rule, term
@@ -76,7 +77,7 @@ class RuleMind:
         for summary, rows in (("start", chart.first), ("lowest", chart.lowest), ("highest", chart.highest)):
             values |= {term(summary, name): row for name, row in zip(policy.sight.names, rows, strict=True)}
         for d, dose in policy.rule.start.items() if not self._begun else ():
-            self._dose[:, d] = dose(values)
+            self._dose[:, d] = self._drawn_up(d, dose, values)
         self._begun, self._held[deciding] = True, False
         for case in policy.rule.cases:
             holds = deciding.copy()
@@ -85,7 +86,7 @@ class RuleMind:
             cells = np.flatnonzero(holds)[:, None], case.drugs
             if isinstance(case.action, dict):
                 for d, dose in case.action.items():
-                    self._dose[:, d] = np.where(holds, dose(values), self._dose[:, d])
+                    self._dose[:, d] = np.where(holds, self._drawn_up(d, dose, values), self._dose[:, d])
             elif case.action == "hold":
                 self._held[cells] = True
             elif case.action in ("stop", "restart"):
@@ -94,3 +95,9 @@ class RuleMind:
                 rungs = regimen.rungs(regimen.nearest(self._dose))
                 rungs += (rungs > 0) * (1 if case.action == "step up" else -1)
                 self._dose[cells] = regimen.at_rungs(rungs)[cells]
+
+    def _drawn_up(self, d: int, dose: Expression, values: dict[str, Any]) -> Floats:
+        """A computed dose is rounded down, so that no reduction is undone."""
+        regimen, doses = self._policy.model.regimen, np.zeros(self._dose.shape)
+        doses[:, d] = np.nan_to_num(dose(values))
+        return (regimen.at_most if dose.names else regimen.nearest)(doses)[:, d]

@@ -14,7 +14,7 @@ from oncourse.dosing.control.rollout import closed_loop
 from oncourse.dosing.model.model import Model
 from oncourse.dosing.model.system import Columns
 from oncourse.dosing.population import SAFETY, VALIDATION, draw, stream
-from oncourse.dosing.safety import SAFE, Rank, breaches, check_for_all, ranks, untreated_breaches
+from oncourse.dosing.safety import SAFE, Rank, Untreated, breaches, check_for_all, ranks
 
 P = TypeVar("P", bound=Policy)
 
@@ -42,8 +42,8 @@ class Panel:
         return draw(self.model, self.count, stream(self.seed, VALIDATION, self.count))
 
     @cached_property
-    def _untreated(self) -> Bools:
-        return untreated_breaches(self.model, self.columns, self.count, rough=True)
+    def _untreated(self) -> Untreated:
+        return Untreated.of(self.model, self.columns, self.count, rough=True)
 
     def rank(self, policy: Policy, variants: int = 1) -> list[Rank]:
         """A policy with several `variants` treats the panel that many times over."""

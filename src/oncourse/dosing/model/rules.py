@@ -67,7 +67,20 @@ class Rule:
             return self.spec.start
         if not doses.any():
             model.fail(f"{self._where} has no first dose. Give it `start`, or give the model a [standard].")
-        return {name: float(doses[(doses[:, d] > 0).argmax(), d]) for d, name in enumerate(model.drugs)}
+        first, regimen = doses[(doses > 0).argmax(axis=0), np.arange(len(model.drugs))], model.regimen
+        if regimen.cycle_hours:
+            steady = np.array_equal(doses, (first * regimen.due)[(first * regimen.due).any(axis=1)])
+        else:
+            hours = np.arange(0, model.treat_hours, regimen.usual_hours or regimen.hours_between)
+            timed = self.spec.every_days or np.array_equal(hours, regimen.standard[0])
+            steady = bool(timed and (doses == first).all())
+        if not steady:
+            model.fail(
+                f"{self._where} would repeat the standard's first dose until treatment ends, but the standard "
+                "changes or stops sooner. Give the rule its own `start`, and cases such as "
+                '{ when = "t >= 21", then = "stop" } for each change.'
+            )
+        return dict(zip(model.drugs, first.tolist(), strict=True))
 
     def _case(self, case: spec.Case) -> Case:
         model, tests = self._model, []

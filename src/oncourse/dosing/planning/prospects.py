@@ -13,7 +13,7 @@ from oncourse.dosing.model.model import Model
 from oncourse.dosing.outcomes import Outcomes, run_course
 from oncourse.dosing.planning.effort import DOUBTFUL
 from oncourse.dosing.population import Posterior, usual_error
-from oncourse.dosing.safety import check_for_one, untreated_breaches
+from oncourse.dosing.safety import Untreated, check_for_one
 from oncourse.dosing.schedules import Schedules
 from oncourse.dosing.simulation import failure
 from oncourse.dosing.summary import median_day, nadirs
@@ -78,14 +78,18 @@ class Prospects:
         goal = self.posterior.model.goal
         if self.breach > goal.risk:
             columns, weights = self.posterior.sample(TRUTHS)
-            untreated = untreated_breaches(self.posterior.model, columns, len(weights))
+            untreated = Untreated.of(self.posterior.model, columns, len(weights)).broken
             if untreated.any(axis=1).mean() < check_for_one(self.posterior.model).aim / 2:
                 return ["The chance of a breach is at the very edge of the risk that is allowed."]
             counts = np.isfinite(self.outcomes.broken_on).sum(axis=0) * untreated.any(axis=0)
             worst = goal.conditions[int(counts.argmax())].text
             return [
                 f"No schedule was found that keeps {worst}, and giving no treatment does not keep it either. "
-                "This one puts the breach off for as long as it can."
+                + (
+                    "This one puts the breach off for as long as it can, and makes it no deeper."
+                    if self.outcomes.dose.any()
+                    else "No treatment is given, since none was found that helps and cannot make it worse."
+                )
             ]
         if self.chance >= DOUBTFUL or goal.event:
             return []

@@ -15,7 +15,7 @@ from oncourse.dosing.model.system import Columns
 from oncourse.dosing.outcomes import Outcomes, run_course
 from oncourse.dosing.planning import containment, moves
 from oncourse.dosing.planning.grid import Grid
-from oncourse.dosing.safety import SAFE, WORST, Rank, ranks, untreated_breaches
+from oncourse.dosing.safety import SAFE, WORST, Rank, Untreated, ranks
 from oncourse.dosing.schedules import Schedules
 
 # Among equally good schedules, the one with the fewest and earliest doses wins. These are for a tumour and
@@ -56,7 +56,7 @@ class Search:
         self.constrained = False  # whether any schedule was turned down for its breaches
         self._tried: dict[bytes, tuple[Rank, Floats]] = {}
         self._hardest: Ints = np.zeros(0, int)  # the patients in whom the best comes nearest to failing
-        self._untreated = np.zeros((len(self.weights), len(self.model.goal.conditions)), bool)
+        self._untreated = Untreated.safe(self.model, len(self.weights))
         most = self.model.treat_hours / max(grid.spacing, self.model.regimen.hours_between)
         scale = min(1, USUAL_DOSES / most) * (1 if self.model.goal.kind == "tumour" else 0.01)
         self._burden = scale * (PER_DOSE + PER_DELAY * grid.starts / self.model.treat_hours)
@@ -64,7 +64,7 @@ class Search:
     @property
     def needs_treatment(self) -> bool:
         """Whether giving none would be over the risk."""
-        return bool(self.weights @ self._untreated.any(axis=1) > self.allowed)
+        return bool(self.weights @ self._untreated.broken.any(axis=1) > self.allowed)
 
     def consider(self, wanted: Floats | Sequence[Floats]) -> bool:
         """Try these schedules, once brought within the limits. True if one is the best so far."""
@@ -88,7 +88,7 @@ class Search:
     def contain(self, count: int) -> None:
         """Try `count` threshold rules, and twice as many near the best, on whatever worsens untreated."""
         goal, grid, rng = self.model.goal, self.grid, self.rng
-        worsening = goal.breaches.start + np.flatnonzero(self.weights @ self._untreated > self.allowed)
+        worsening = goal.breaches.start + np.flatnonzero(self.weights @ self._untreated.broken > self.allowed)
         for watched in [*worsening.tolist(), *[len(goal.watched) - 1] * bool(goal.event)]:
             rules, tried = containment.random_rules(count, rng), list[tuple[Rank, Floats]]()
             for spread in (0.2, 0.06, 0):
@@ -149,10 +149,7 @@ class Search:
         outcomes = self._run(schedules, np.arange(count))
         breach = outcomes.breach.reshape(-1, count) @ self.weights
         if not self.constrained and breach.max() > self.allowed:
-            self.constrained, self._untreated = (
-                True,
-                untreated_breaches(model, self.columns, count, rough=True),
-            )
+            self.constrained, self._untreated = True, Untreated.of(model, self.columns, count, rough=True)
         found = ranks(model, outcomes, self.weights, self._untreated, self.allowed, burden)
         self._tried |= {it.tobytes(): (rank, it) for it, rank in zip(choices, found, strict=True)}
         if min(found) < self.rank:

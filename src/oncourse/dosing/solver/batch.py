@@ -37,8 +37,8 @@ class Batch:
 
     For each of the model's watched expressions, `peaks` has its greatest value so far, and `crossed` the
     first day on which it was above 0, or infinity. Once the one numbered `until` has crossed, a patient is
-    solved no further: their states and peaks stay as they were at that instant. Without `watch` there
-    are no peaks or crossings, which is quicker.
+    solved no further: their states and peaks stay as they were at that instant. Once `dosed_until` has, they
+    start no more doses. Without `watch` there are no peaks or crossings, which is quicker.
 
     A patient whose solve breaks down has the day in `failed`, and NaN for states, peaks and crossings to come.
     """
@@ -51,6 +51,7 @@ class Batch:
         *,
         rough: bool = False,
         until: int | None = None,
+        dosed_until: int | None = None,
         watch: bool = True,
     ) -> None:
         if watch not in _compiled.setdefault(model, {}):
@@ -71,7 +72,7 @@ class Batch:
             self._carried, [len(states), len(states) + len(watched)], axis=1
         )
         self.crossed = np.ascontiguousarray(np.where(self.peaks > 0, 0.0, np.inf))
-        self._until = -1 if until is None else range(len(watched))[until]
+        self._until = [-1 if it is None else range(len(watched))[it] for it in (until, dosed_until)]
         self.failed = np.where(np.isfinite(self.states.sum(axis=1) + self._sizes.sum(axis=1)), np.inf, 0.0)
 
     def advance(self, schedules: Schedules, days: Floats) -> Floats:
@@ -83,7 +84,8 @@ class Batch:
             solver.look,
             solver.layout,
             solver.logic,
-            self._until,
+            self._until[0],
+            self._until[1],
             float(self.tolerance),
             solver.floors,
             np.array([self.model.states.index(drug.adds_to) for drug in drugs], np.int64),

@@ -22,6 +22,7 @@ def drive(
     at: Layout,
     logic: Logic,
     until: int,
+    dosed_until: int,
     tolerance: float,
     floors: Floats,
     targets: Ints,
@@ -108,13 +109,14 @@ def drive(
                     continue
 
                 stop, jumped = days[next_day[lane]], False
+                withdrawn = crossed[p, dosed_until] if dosed_until >= 0 else np.inf
                 for row in range(next_dose[lane], spans[p, 1]):
                     if times[row] > now + SAME_INSTANT:
                         stop = min(stop, times[row])
                         break
                     next_dose[lane] = row + 1
                     for d in range(drugs):
-                        if doses[row, d] > 0 and times[row] >= begin - SAME_INSTANT:
+                        if doses[row, d] > 0 and begin - SAME_INSTANT <= times[row] < withdrawn:
                             block[STEP, lane] = FIRST_STEP
                             if durations[d] == 0:
                                 block[at.states + targets[d], lane] += doses[row, d] * sizes[p, d]
@@ -122,7 +124,7 @@ def drive(
                 for d in range(drugs):
                     running, row = 0.0, next_dose[lane] - 1
                     while row >= spans[p, 0] and times[row] + durations[d] > now + SAME_INSTANT:
-                        if doses[row, d] > 0:
+                        if doses[row, d] > 0 and times[row] < withdrawn:
                             running += doses[row, d] * sizes[p, d] / (1 if held[d] else durations[d])
                             stop = min(stop, times[row] + durations[d])
                         row = -1 if held[d] and running else row - 1
