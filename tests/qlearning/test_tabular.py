@@ -10,7 +10,9 @@ from oncourse.qlearning.learners.tabular import Tabular
 
 def fitted_q(learner, features, action, target, weight=None, at=None, options=2):
     weight = np.ones(len(target)) if weight is None else weight
-    problem = Problem(Design(features, action, options), target[None], weight[None], np.array([0]), 0, "a")
+    usual, none = np.full((len(target), options), 1 / options), np.zeros(len(target))
+    facts = np.array([0]), 0, "a", usual, usual > 0, None, none, none > 0
+    problem = Problem(Design(features, action, options), target[None], weight[None], *facts)
     return learner.predict(learner.fit(problem), features if at is None else at)[0]
 
 

@@ -145,7 +145,7 @@ def test_the_flow_repairs_and_coefficients_are_all_there(result):
         (
             SURVIVAL | {"goal": "alive_at_horizon", "reward": {"toxic": -0.5}},
             "linear",
-            "100 × (alive − 0.5 × toxic)",
+            "100 × (alive at 24 months − 0.5 × toxic)",
         ),
         (SURVIVAL | {"reward": {"toxic": -2}}, "bj-tabular", "months alive − 2 × toxic"),
         ({"reward": {"score": 1}}, "auto", "What auto chose"),

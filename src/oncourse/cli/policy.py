@@ -36,9 +36,9 @@ def fit(
     seed: Seed = 0,
     jobs: Jobs = -1,
     cluster: Cluster = None,
-    no_twin: Annotated[
-        bool, typer.Option("--no-twin", help="Skip the twin, which simulate and the page's what-if need.")
-    ] = False,
+    twin: Annotated[
+        bool, typer.Option(help="Fit the twin, which simulate and the page's what-if need.")
+    ] = True,
 ) -> None:
     """Learn a policy, say what it is worth, and write its report."""
     from oncourse import run, storage
@@ -50,7 +50,7 @@ def fit(
     cohort = load(study)
     for note in cohort.notes:
         errors.print(f"Note: {note}")
-    fitted = run.fit(cohort, learner, bootstrap, seed, jobs, cluster, twin=not no_twin)
+    fitted = run.fit(cohort, learner, bootstrap, seed, jobs, cluster, twin)
     fitted.save(out)
     for note in fitted.result["notes"][len(cohort.notes) :]:
         errors.print(f"Note: {note}")
