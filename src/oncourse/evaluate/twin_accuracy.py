@@ -36,7 +36,7 @@ def accuracy(cohort: Cohort, twin: Twin, seed: int, workers: Workers) -> dict[st
     schema = cohort.schema
     models = sum(len(later_columns(schema, k)) for k in range(1, len(schema.stages))) + 4 * len(schema.stages)
     work = (len(cohort) + 500) * models * max(1, len(schema.stages[0].history) / 200)
-    refits = twin.settings.refits or int(np.clip(WORK / work, 4, 30))
+    refits = twin.settings.refits or int(np.clip(WORK / work, 4, 15))
     scores: dict[Key, list[Scored]] = defaultdict(list)
     for refit in workers.map(_refit, (cohort, twin, seed), range(refits), "Testing the twin"):
         for key, scored in refit.items():
