@@ -20,7 +20,7 @@ class Design:
     options: int
     untailored: Ints = field(default_factory=lambda: np.zeros(0, int))
     """The features that a formula keeps from changing which option is best."""
-    steepest: float = np.inf
+    steepest: float = 8.0
     """No basis function is standardised to more than this, which keeps a rare one from a huge effect."""
 
     @cached_property

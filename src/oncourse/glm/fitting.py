@@ -16,6 +16,9 @@ SWEEPS = 8
 # Shapes and products are tried when their χ² beats chance by this much.
 WORTH_BENDING = 3.0
 NEWTON_STEPS = 8
+# No patient's linear predictor moves by more than this many large effects in a step. That of a patient who alone
+# has some finding would otherwise overshoot to where the likelihood is flat, and never come back.
+LONGEST_STEP = 6.0
 # Every feature keeps at least this much prior variance in all, in units of the noise. A confounder
 # too weak to be chosen is then still adjusted for, where there are patients enough.
 BACKGROUND = 0.1
@@ -136,9 +139,10 @@ def _newton(
         proposal = inverse @ (matrix @ (information * eta + score))
         used = float(len(coef) - np.diag(inverse) @ precision)
         move = proposal @ matrix - eta
-        length = np.sqrt(np.mean(move**2)) / (2 * family.spread)
-        share = 1 / max(1.0, length) if step else 1.0
-        coef = coef + share * (proposal - coef)
+        if not step:  # these terms' nearest match to `eta`, from which a step can be shortened
+            coef = inverse @ (matrix @ (information * eta))
+        length = max(bool(step) * np.sqrt(np.mean(move**2)) / 2, np.abs(move).max() / LONGEST_STEP)
+        coef = coef + (proposal - coef) / max(1.0, length / family.spread)
         eta = coef @ matrix
         # A coefficient that outgrows its prior, as where an option is never given, may go on growing.
         precision = np.minimum(precision, 1 / (coef**2 + 1e-300))

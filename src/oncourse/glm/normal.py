@@ -54,8 +54,7 @@ class Dictionary:
         self.centre[0] = 0
         self.values -= self.centre[:, None]
         self.scale = np.sqrt(np.einsum("ij,ij->i", self.values, self.values) / self.values.shape[1])
-        if design.steepest < np.inf:
-            self.scale = np.maximum(self.scale, np.abs(self.values).max(axis=1) / np.float32(design.steepest))
+        self.scale = np.maximum(self.scale, np.abs(self.values).max(axis=1) / np.float32(design.steepest))
         self.scale[self.scale < 1e-6] = np.inf
         self.values /= self.scale[:, None]
         options = design.options
